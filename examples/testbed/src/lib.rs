@@ -1,0 +1,1 @@
+//! The stand-in service, units and Envoy launcher that the demo, the tests and the benchmark share.

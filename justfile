@@ -1,0 +1,14 @@
+# Tools that `.ci/install` fetched come first.
+export PATH := justfile_directory() / "target/tools/bin:" + env("PATH")
+
+# List the recipes
+default:
+    @just --list
+
+# Start the service, two units and Envoy, and take the tour
+demo *args:
+    cargo run --example demo -- {{ args }}
+
+# Run the tests, through the Envoy in $ENVOY or the pinned one
+test *args:
+    cargo test {{ args }}
