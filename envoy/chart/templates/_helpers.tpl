@@ -1,0 +1,87 @@
+{{- define "cu-router.targetHeader" -}} x-cu-target {{- end }}
+
+{{- /* Envoy Gateway's listeners refuse a header with an underscore, so only a filter can write this one. */}}
+{{- define "cu-router.schemeHeader" -}} x_cu_scheme {{- end }}
+
+{{- define "cu-router.gatewayNamespace" -}}
+{{ .Values.gateway.namespace | default .Release.Namespace }}
+{{- end }}
+
+{{- define "cu-router.labels" -}}
+app.kubernetes.io/name: {{ .Chart.Name }}
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+app.kubernetes.io/managed-by: {{ .Release.Service }}
+{{- end }}
+
+{{- /* Takes the root context and a suffix for the name. */}}
+{{- define "cu-router.metadata" -}}
+{{- $root := first . -}}
+metadata:
+  name: {{ print $root.Release.Name (last .) | quote }}
+  namespace: {{ $root.Release.Namespace | quote }}
+  labels:
+    {{- include "cu-router.labels" $root | nindent 4 }}
+{{- end }}
+
+{{- /* Takes a route's name. */}}
+{{- define "cu-router.targetRefs" -}}
+targetRefs:
+  - {group: gateway.networking.k8s.io, kind: HTTPRoute, name: {{ quote . }}}
+{{- end }}
+
+{{- /* Where both routes attach. */}}
+{{- define "cu-router.attachment" -}}
+parentRefs:
+  {{- range .Values.gateway.listeners | default (list "") }}
+  - name: {{ $.Values.gateway.name | quote }}
+    namespace: {{ include "cu-router.gatewayNamespace" $ | quote }}
+    {{- with . }}
+    sectionName: {{ quote . }}
+    {{- end }}
+  {{- end }}
+{{- with .Values.route.hostnames }}
+hostnames: {{ toJson . }}
+{{- end }}
+{{- end }}
+
+{{- /* Takes the root context and the scheme that the filter must have written, or "" for any request. */}}
+{{- define "cu-router.matches" -}}
+{{- $route := (first .).Values.route }}
+{{- $headers := $route.headers }}
+{{- with last . }}
+{{- $headers = append $headers (dict "name" (include "cu-router.schemeHeader" .) "value" .) }}
+{{- end -}}
+matches:
+  {{- range $route.paths }}
+  - path: {{ toJson . }}
+    {{- with $headers }}
+    headers: {{ toJson . }}
+    {{- end }}
+  {{- end }}
+{{- end }}
+
+{{- /* Takes the root context and the suffix of a DynamicResolver Backend. */}}
+{{- define "cu-router.toTarget" -}}
+{{- $name := (first .).Release.Name -}}
+filters:
+  - type: ExtensionRef
+    extensionRef: {group: gateway.envoyproxy.io, kind: HTTPRouteFilter, name: "{{ $name }}-target"}
+  # A unit behind another Envoy Gateway would refuse the underscore.
+  - type: RequestHeaderModifier
+    requestHeaderModifier: {remove: [{{ include "cu-router.schemeHeader" . }}]}
+backendRefs:
+  - {group: gateway.envoyproxy.io, kind: Backend, name: "{{ $name }}{{ last . }}"}
+{{- end }}
+
+{{- define "cu-router.config" -}}
+{{- $wiring := dict
+  "accessControl" (dict "cluster" (printf "httproute/%s/%s-callout/rule/0" .Release.Namespace .Release.Name))
+  "targets" (dict "header" (include "cu-router.targetHeader" .) "schemeHeader" (include "cu-router.schemeHeader" .))
+}}
+{{- $config := mergeOverwrite (deepCopy .Values.config) $wiring }}
+{{- if not .Values.downloads.enabled }}
+{{- range $config.rules }}{{ $_ := unset . "forwardBody" }}{{ end }}
+{{- end }}
+{{- toYaml $config }}
+{{- end }}

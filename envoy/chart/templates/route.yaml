@@ -1,0 +1,54 @@
+# A request arrives on the last rule, which leads nowhere. When cu-router allows it, it writes the target and the
+# scheme, and Envoy matches again and finds one of the first two. No client can send the scheme header, so without
+# the filter no request reaches a unit, whatever target it names. The lock is in the route, so it cannot go missing.
+apiVersion: gateway.networking.k8s.io/v1
+kind: HTTPRoute
+{{ include "cu-router.metadata" (list . "") }}
+  {{- with .Values.route.annotations }}
+  annotations: {{ toJson . }}
+  {{- end }}
+spec:
+  {{- include "cu-router.attachment" . | nindent 2 }}
+  rules:
+    - {{ include "cu-router.matches" (list . "http") | indent 6 | trim }}
+      {{- include "cu-router.toTarget" (list . "-units") | nindent 6 }}
+    - {{ include "cu-router.matches" (list . "https") | indent 6 | trim }}
+      {{- if .Values.tls.enabled }}
+      {{- include "cu-router.toTarget" (list . "-tls-units") | nindent 6 }}
+      {{- else }}
+      filters:
+        - type: ExtensionRef
+          extensionRef: {group: gateway.envoyproxy.io, kind: HTTPRouteFilter, name: "{{ .Release.Name }}-no-tls"}
+        - type: ResponseHeaderModifier
+          responseHeaderModifier: {set: [{name: x-cu-router-reason, value: tls-unavailable}]}
+      {{- end }}
+    # The first match settles whether a WebSocket is allowed and, on Envoy Gateway 1.7, whether the filter that
+    # rewrites the host runs. So this is a DynamicResolver rule with a rewrite too, to a name that cannot exist.
+    - {{ include "cu-router.matches" (list . "") | indent 6 | trim }}
+      filters:
+        - type: URLRewrite
+          urlRewrite: {hostname: not.routed.by.cu-router.invalid}
+      backendRefs:
+        - {group: gateway.envoyproxy.io, kind: Backend, name: "{{ .Release.Name }}-units"}
+---
+apiVersion: gateway.envoyproxy.io/v1alpha1
+kind: HTTPRouteFilter
+{{ include "cu-router.metadata" (list . "-target") }}
+spec:
+  urlRewrite:
+    hostname: {type: Header, header: {{ include "cu-router.targetHeader" . }}}
+---
+apiVersion: gateway.envoyproxy.io/v1alpha1
+kind: Backend
+{{ include "cu-router.metadata" (list . "-units") }}
+spec:
+  type: DynamicResolver
+---
+apiVersion: gateway.envoyproxy.io/v1alpha1
+kind: BackendTrafficPolicy
+{{ include "cu-router.metadata" (list . "") }}
+spec:
+  {{- include "cu-router.targetRefs" .Release.Name | nindent 2 }}
+  {{- with .Values.traffic }}
+  {{- toYaml . | nindent 2 }}
+  {{- end }}

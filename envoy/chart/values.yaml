@@ -1,0 +1,79 @@
+# The defaults fit a Texera release named `texera`. Install the chart in that release's namespace.
+
+image:
+  # Required to install: what `just push` printed, such as REGISTRY/cu-router@sha256:DIGEST.
+  url: ""
+  # A Secret in this namespace with the key .dockerconfigjson. Envoy Gateway's controller does the pull.
+  pullSecret: ""
+
+gateway:
+  name: texera-gateway
+  # Empty: the release's namespace.
+  namespace: ""
+  # The listeners to serve on. Empty: all of them.
+  listeners: [http, https]
+
+route:
+  # Empty: each listener's hostname, or any host where it has none.
+  hostnames: []
+  # Gateway API path matches. These outrank the same paths in Texera's own route, because Envoy Gateway puts a
+  # regular expression before a prefix and a longer one before a shorter. So that route can stay, for the way back.
+  paths:
+    - {type: RegularExpression, value: "^/wsapi(/.*)?$"}
+    - {type: RegularExpression, value: "^/api/executions/[0-9]+/stats/[0-9]+$"}
+    - {type: RegularExpression, value: "^/api/executions/result/export(/.*)?$"}
+    - {type: RegularExpression, value: "^/api/pve(/.*)?$"}
+    - {type: RegularExpression, value: "^/jupyter(/.*)?$"}
+  # Gateway API header matches that a request must also meet, to try cu-router before everyone gets it.
+  headers: []
+  # gateway.envoyproxy.io/cu-router-policy names the route's policy, with config.routePolicies.
+  annotations: {}
+
+accessControl:
+  # A Service in this namespace, or a full DNS name.
+  host: access-control-service-svc
+  port: 9096
+
+clusterDomain: cluster.local
+
+# The BackendTrafficPolicy for units. Any field of its spec but the target can be added.
+traffic:
+  timeout:
+    tcp:
+      connectTimeout: 5s
+    http:
+      # The longest export. Envoy Gateway also makes it the longest silence on a socket, but never under 1h.
+      requestTimeout: 6h
+      # A rebuilt Jupyter pod keeps its name, and a pooled connection to the old address would hang.
+      connectionIdleTimeout: 30s
+  dns:
+    # How long a name that did not resolve stays failed, as a new pod's does at first.
+    dnsRefreshRate: 2s
+  # Envoy's 1,024 would be shared by all sockets to all units.
+  circuitBreaker:
+    maxConnections: 65536
+    maxParallelRequests: 65536
+    maxPendingRequests: 65536
+  # Ends the sockets of a remote unit that vanished without closing them.
+  tcpKeepalive:
+    idleTime: 60s
+    interval: 10s
+    probes: 3
+
+tls:
+  # Reach units recorded as https:// or wss://. Off: they get 502 tls-unavailable.
+  enabled: false
+  # A ConfigMap in this namespace with the key ca.crt. Empty: the proxy image's own trust store.
+  caConfigMap: ""
+
+downloads:
+  # Adds the EnvoyPatchPolicy that `forwardBody` needs. Off: the chart drops `forwardBody` from every rule.
+  enabled: false
+  # Envoy's names for the listeners to patch. Empty: NAMESPACE/GATEWAY/LISTENER for each of gateway.listeners.
+  # With the XDSNameSchemeV2 runtime flag they are tcp-80 and tcp-443.
+  xdsListeners: []
+
+# The plugin configuration. The chart adds accessControl.cluster, targets.header and targets.schemeHeader.
+config:
+  targets:
+    allow: [{host: "*.svc.cluster.local"}]
