@@ -1,1 +1,81 @@
 //! The stand-in service, units and Envoy launcher that the demo, the tests and the benchmark share.
+//!
+//! [`Stack`] starts one of each on loopback. Every piece can also be started alone on an address of
+//! the caller's choice; it opens its socket on the calling thread, so in that thread's network
+//! namespace. A piece stops when it is dropped, and panics with the cause when it cannot start.
+
+pub mod client;
+mod dns;
+pub mod envoy;
+mod module;
+mod server;
+pub mod service;
+mod stack;
+mod tls;
+mod token;
+pub mod unit;
+
+use std::io::Write;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+pub use client::{Call, Connection, Raw, Reply, Socket};
+pub use dns::Dns;
+pub use envoy::{Envoy, Launch, Standalone};
+pub use module::module;
+pub use service::{Access, Answer, Behaviour, Service};
+pub use stack::{Stack, pod_name};
+pub use tls::Authority;
+pub use token::User;
+pub use unit::{Echo, Unit};
+pub use {bytes, http_body_util, hyper, serde_json, tokio_tungstenite::tungstenite};
+
+/// Any free port on IPv4 loopback.
+pub const LOOPBACK: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 0);
+/// Any free port on IPv6 loopback.
+pub const LOOPBACK_V6: SocketAddr = SocketAddr::new(IpAddr::V6(Ipv6Addr::LOCALHOST), 0);
+/// How long anything is awaited before it counts as hung. Generous, for loaded machines.
+pub const PATIENCE: Duration = Duration::from_secs(60);
+
+/// The repository's root.
+pub fn root() -> &'static Path {
+    let here = Path::new(env!("CARGO_MANIFEST_DIR"));
+    here.ancestors().nth(2).expect("two levels below the root")
+}
+
+/// Cargo's target directory.
+pub fn target_dir() -> PathBuf {
+    root().join(std::env::var_os("CARGO_TARGET_DIR").unwrap_or("target".into()))
+}
+
+/// Reads a YAML file, given from the repository's root.
+pub fn yaml(path: impl AsRef<Path>) -> serde_json::Value {
+    let path = root().join(path);
+    let text = std::fs::read_to_string(&path).unwrap_or_else(|e| panic!("{path:?}: {e}"));
+    serde_saphyr::from_str(&text).unwrap_or_else(|e| panic!("{path:?}: {e}"))
+}
+
+/// Polls until the condition holds, and panics after [`PATIENCE`].
+pub async fn until(what: &str, mut holds: impl AsyncFnMut() -> bool) {
+    let began = Instant::now();
+    while !holds().await {
+        assert!(began.elapsed() < PATIENCE, "gave up waiting until {what}");
+        tokio::time::sleep(Duration::from_millis(20)).await;
+    }
+}
+
+async fn patiently<T>(what: &str, work: impl Future<Output = T>) -> T {
+    let done = tokio::time::timeout(PATIENCE, work).await;
+    done.unwrap_or_else(|_| panic!("gave up waiting for {what}"))
+}
+
+/// Runs a set-up step, saying so past the test runner's capture of output.
+fn step(doing: &str, command: &mut Command) {
+    let _ = writeln!(std::io::stderr(), "{doing}");
+    match command.status() {
+        Ok(status) => assert!(status.success(), "{doing}: {command:?} gave {status}"),
+        Err(e) => panic!("{doing}: cannot run {:?}: {e}", command.get_program()),
+    }
+}

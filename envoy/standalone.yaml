@@ -1,0 +1,219 @@
+# cu-router in an Envoy of its own, 1.36 or later. From the repository's root, with the module built:
+#
+#     envoy -c envoy/standalone.yaml
+#
+# Everything binds to loopback. To deploy it, change the lines marked "Yours".
+
+admin:
+  address: {socket_address: {address: 127.0.0.1, port_value: 9901}}
+
+# A module's metrics have no labels, so these cut them out of the name for Prometheus.
+stats_config:
+  stats_tags:
+    - {tag_name: rule, regex: '^wasmcustom\.cu_router\.requests(\.rule\.([^.]+))'}
+    - {tag_name: outcome, regex: '^wasmcustom\.cu_router\.requests\.rule\.[^.]+(\.outcome\.([^.]+))$'}
+    - {tag_name: cluster, regex: '^wasmcustom\.cu_router\.access_control\.failing(\.cluster\.([^.]+))'}
+    - {tag_name: cause, regex: '^wasmcustom\.cu_router\..*(\.cause\.([^.]+))$'}
+
+overload_manager:
+  resource_monitors:
+    - name: envoy.resource_monitors.global_downstream_max_connections
+      typed_config:
+        "@type": type.googleapis.com/envoy.extensions.resource_monitors.downstream_connections.v3.DownstreamConnectionsConfig
+        max_active_downstream_connections: 100000
+
+static_resources:
+  listeners:
+    - name: gateway
+      address: {socket_address: {address: 127.0.0.1, port_value: 10000}} # Yours
+      per_connection_buffer_limit_bytes: 32768
+      filter_chains:
+        - filters:
+            - name: envoy.filters.network.http_connection_manager
+              typed_config:
+                "@type": type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
+                stat_prefix: gateway
+                use_remote_address: true
+                request_headers_timeout: 10s
+                # A package install can be silent for many minutes.
+                stream_idle_timeout: 3600s
+                # The service and the unit must read one and the same path.
+                normalize_path: true
+                merge_slashes: true
+                path_with_escaped_slashes_action: REJECT_REQUEST
+                common_http_protocol_options: {idle_timeout: 3600s, headers_with_underscores_action: DROP_HEADER}
+                http2_protocol_options:
+                  max_concurrent_streams: 100
+                  initial_stream_window_size: 65536
+                  initial_connection_window_size: 1048576
+                # No `filters` here: such a list would replace the chain below, cu-router included.
+                upgrade_configs: [{upgrade_type: websocket}]
+
+                # The path is logged without its query, which is where tokens travel.
+                access_log:
+                  - name: envoy.access_loggers.stdout
+                    typed_config:
+                      "@type": type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
+                      log_format:
+                        text_format_source:
+                          inline_string: "%START_TIME% %REQ(:METHOD)% %PATH(NQ:PATH)% %PROTOCOL% status=%RESPONSE_CODE% flags=%RESPONSE_FLAGS% ms=%DURATION% id=%REQ(X-REQUEST-ID)% %FILTER_STATE(wasm.cu_router:PLAIN)%\n"
+
+                route_config:
+                  virtual_hosts:
+                    # cu-router rewrites :authority, so this must match any name. Under a name, use `targets.header`.
+                    - name: units
+                      domains: ["*"]
+                      request_headers_to_remove: [x-cu-scheme]
+                      # A client can choose which route matches first, so give both the same policy metadata, if any.
+                      # No route timeout: an export takes as long as it takes.
+                      routes:
+                        - name: tls
+                          match: {prefix: /, headers: [{name: x-cu-scheme, string_match: {exact: https}}]}
+                          route: {cluster: units-tls, timeout: 0s}
+                        - name: plain
+                          match: {prefix: /}
+                          route: {cluster: units, timeout: 0s}
+
+                http_filters:
+                  - name: cu-router
+                    typed_config:
+                      "@type": type.googleapis.com/envoy.extensions.filters.http.wasm.v3.Wasm
+                      config:
+                        name: cu-router
+                        # After a trap, refuse requests and start a new VM.
+                        failure_policy: FAIL_RELOAD
+                        # `forwardBody` reads the body while the headers wait.
+                        allow_on_headers_stop_iteration: true
+                        vm_config:
+                          vm_id: cu-router
+                          runtime: envoy.wasm.runtime.v8
+                          code: {local: {filename: target/wasm32-wasip1/release/cu_router.wasm}} # Yours
+                        configuration:
+                          "@type": type.googleapis.com/google.protobuf.StringValue
+                          # JSON in a string: Envoy would hand a Struct over as protobuf bytes.
+                          # Yours: `targets.allow`. Texera's download is a form whose token is in the body alone.
+                          value: |
+                            {
+                              "accessControl": {"cluster": "access-control"},
+                              "targets": {
+                                "allow": [{"host": "*.svc.cluster.local"}],
+                                "schemeHeader": "x-cu-scheme"
+                              },
+                              "rules": [
+                                {
+                                  "name": "download",
+                                  "match": {"method": "POST", "path": {"exact": "/api/executions/result/export/local"}},
+                                  "forwardBody": {"maxBytes": 32768}
+                                },
+                                {"name": "other"}
+                              ]
+                            }
+
+                  # cu-router guards the name but never sees what it resolves to. These two filters resolve it, and
+                  # answer 403 if its first address is this machine's or link-local. From Envoy 1.39,
+                  # `resolved_address_filter` (below) covers every address of the answer.
+                  - name: envoy.filters.http.dynamic_forward_proxy
+                    typed_config:
+                      "@type": type.googleapis.com/envoy.extensions.filters.http.dynamic_forward_proxy.v3.FilterConfig
+                      save_upstream_address: true
+                      dns_cache_config: &dns
+                        name: units
+                        dns_lookup_family: V4_PREFERRED
+                        max_hosts: 16384
+                        dns_cache_circuit_breaker: {max_pending_requests: 16384}
+                        # A name that did not resolve is tried again this soon: its unit may have just started.
+                        dns_refresh_rate: 1s
+                        dns_failure_refresh_rate: {base_interval: 0.5s, max_interval: 2s}
+                        # Envoy 1.39 and later; an older one does not start with it.
+                        # resolved_address_filter:
+                        #   ranges:
+                        #     - {address_prefix: 0.0.0.0, prefix_len: 8}
+                        #     - {address_prefix: 127.0.0.0, prefix_len: 8}
+                        #     - {address_prefix: 169.254.0.0, prefix_len: 16}
+                        #     - {address_prefix: "::", prefix_len: 127}
+                        #     - {address_prefix: "::ffff:0:0", prefix_len: 96}
+                        #     - {address_prefix: "fe80::", prefix_len: 10}
+                  - name: resolved-address-guard
+                    typed_config:
+                      "@type": type.googleapis.com/envoy.extensions.filters.http.rbac.v3.RBAC
+                      rules:
+                        action: DENY
+                        policies:
+                          local-address:
+                            # An address or `localhost` gets this far only if `targets.allow` names it.
+                            principals:
+                              - not_id:
+                                  header:
+                                    name: ":authority"
+                                    string_match: {safe_regex: {regex: '([0-9.]+|\[[0-9a-f:.]+\]|localhost)(:[0-9]+)?'}}
+                            permissions:
+                              - matcher:
+                                  name: loopback
+                                  typed_config:
+                                    "@type": &ip type.googleapis.com/envoy.extensions.rbac.matchers.upstream_ip_port.v3.UpstreamIpPortMatcher
+                                    upstream_ip: {address_prefix: 127.0.0.0, prefix_len: 8}
+                              - matcher:
+                                  name: loopback-or-unspecified-v6
+                                  typed_config: {"@type": *ip, upstream_ip: {address_prefix: "::", prefix_len: 127}}
+                              - matcher:
+                                  name: unspecified
+                                  typed_config: {"@type": *ip, upstream_ip: {address_prefix: 0.0.0.0, prefix_len: 8}}
+                              - matcher:
+                                  name: link-local
+                                  typed_config: {"@type": *ip, upstream_ip: {address_prefix: 169.254.0.0, prefix_len: 16}}
+                              - matcher:
+                                  name: link-local-v6
+                                  typed_config: {"@type": *ip, upstream_ip: {address_prefix: "fe80::", prefix_len: 10}}
+                              - matcher:
+                                  name: v4-as-v6
+                                  typed_config: {"@type": *ip, upstream_ip: {address_prefix: "::ffff:0:0", prefix_len: 96}}
+
+                  - name: envoy.filters.http.router
+                    typed_config:
+                      "@type": type.googleapis.com/envoy.extensions.filters.http.router.v3.Router
+                      suppress_envoy_headers: true
+
+  clusters:
+    - name: access-control
+      type: STRICT_DNS
+      dns_lookup_family: V4_PREFERRED
+      connect_timeout: 1s
+      # The defaults are 1,024, for all hosts of a cluster together.
+      circuit_breakers: &room
+        thresholds: [{max_connections: 100000, max_pending_requests: 100000, max_requests: 100000}]
+      load_assignment:
+        cluster_name: access-control
+        endpoints:
+          - lb_endpoints:
+              - endpoint: {address: {socket_address: {address: 127.0.0.1, port_value: 9096}}} # Yours
+
+    - name: units
+      lb_policy: CLUSTER_PROVIDED
+      connect_timeout: 3s
+      per_connection_buffer_limit_bytes: 32768
+      circuit_breakers: *room
+      # A remote unit can vanish without closing its connections.
+      upstream_connection_options: &keepalive
+        tcp_keepalive: {keepalive_time: 30, keepalive_interval: 10, keepalive_probes: 3}
+      cluster_type: &forward-proxy
+        name: envoy.clusters.dynamic_forward_proxy
+        typed_config:
+          "@type": type.googleapis.com/envoy.extensions.clusters.dynamic_forward_proxy.v3.ClusterConfig
+          dns_cache_config: *dns
+
+    # A forward-proxy cluster sends the unit's name as SNI, and verifies the certificate against it.
+    - name: units-tls
+      lb_policy: CLUSTER_PROVIDED
+      connect_timeout: 3s
+      per_connection_buffer_limit_bytes: 32768
+      circuit_breakers: *room
+      upstream_connection_options: *keepalive
+      cluster_type: *forward-proxy
+      transport_socket:
+        name: envoy.transport_sockets.tls
+        typed_config:
+          "@type": type.googleapis.com/envoy.extensions.transport_sockets.tls.v3.UpstreamTlsContext
+          common_tls_context:
+            tls_params: {tls_maximum_protocol_version: TLSv1_3}
+            validation_context:
+              trusted_ca: {filename: /etc/ssl/certs/ca-certificates.crt} # Yours

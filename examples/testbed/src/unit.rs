@@ -1,0 +1,185 @@
+//! A computing unit that describes each request back to its sender.
+//!
+//! - HTTP gets an [`Echo`] as JSON. A WebSocket gets one as its first message, and then its own.
+//! - `x-echo-status: 503` chooses the status.
+//! - `x-echo-stream: 100` asks for an endless response, with a line every 100 ms.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::{SinkExt, StreamExt};
+use http_body_util::{BodyExt, Channel};
+use hyper::body::Incoming;
+use hyper::{HeaderMap, Request, Response};
+use hyper_util::rt::TokioIo;
+use ring::digest::{self, SHA256};
+use serde::{Deserialize, Serialize};
+use tokio_rustls::TlsAcceptor;
+use tokio_tungstenite::WebSocketStream;
+use tokio_tungstenite::tungstenite::handshake::server::create_response_with_body;
+use tokio_tungstenite::tungstenite::protocol::Role;
+use tokio_util::sync::CancellationToken;
+
+use crate::Authority;
+use crate::client::small_buffers;
+use crate::server::{Body, Server, full};
+
+/// What a unit received.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Echo {
+    pub unit: String,
+    pub method: String,
+    /// With the query.
+    pub path: String,
+    /// Each byte of a value is one character, as in Latin-1, so none is lost.
+    pub headers: Vec<(String, String)>,
+    pub body_length: usize,
+    pub body_sha256: String,
+}
+
+impl Echo {
+    /// Every value of a header.
+    pub fn all(&self, name: &str) -> Vec<&str> {
+        let named = self.headers.iter().filter(|(n, _)| n == name);
+        named.map(|(_, value)| value.as_str()).collect()
+    }
+
+    /// The value of a header, which must not be repeated.
+    #[track_caller]
+    pub fn header(&self, name: &str) -> Option<&str> {
+        let values = self.all(name);
+        assert!(values.len() < 2, "{name} is repeated: {values:?}");
+        values.first().copied()
+    }
+
+    fn json(&self) -> String {
+        serde_json::to_string(self).expect("plain data") + "\n"
+    }
+}
+
+/// A digest as in [`Echo::body_sha256`].
+pub fn sha256(bytes: &[u8]) -> String {
+    hex::encode(digest::digest(&SHA256, bytes))
+}
+
+pub struct Unit {
+    server: Server,
+    requests: Arc<AtomicU64>,
+}
+
+impl Unit {
+    pub async fn start(name: &str, bind: SocketAddr) -> Self {
+        Self::serve(name, bind, None)
+    }
+
+    /// A TLS unit, whose certificate is for the names or addresses in `certified`.
+    pub async fn start_tls(
+        name: &str,
+        bind: SocketAddr,
+        authority: &Authority,
+        certified: &[&str],
+    ) -> Self {
+        Self::serve(name, bind, Some(authority.acceptor(certified)))
+    }
+
+    fn serve(name: &str, bind: SocketAddr, tls: Option<TlsAcceptor>) -> Self {
+        let requests = Arc::new(AtomicU64::new(0));
+        let (name, counted) = (name.to_owned(), requests.clone());
+        let server = Server::start(bind, tls, move |request, stopped| {
+            counted.fetch_add(1, SeqCst);
+            respond(name.clone(), request, stopped)
+        });
+        Self { server, requests }
+    }
+
+    pub fn addr(&self) -> SocketAddr {
+        self.server.addr
+    }
+
+    /// How many requests have arrived, counted at their headers.
+    pub fn requests(&self) -> u64 {
+        self.requests.load(SeqCst)
+    }
+
+    /// Cuts every connection and refuses new ones, but keeps the port.
+    pub async fn stop(&self) {
+        self.server.stop().await;
+    }
+
+    pub fn restart(&self) {
+        self.server.listen();
+    }
+}
+
+async fn respond(
+    unit: String,
+    mut request: Request<Incoming>,
+    stopped: CancellationToken,
+) -> Response<Body> {
+    let echo = describe(unit, &mut request).await;
+    if let Ok(switching) = create_response_with_body(&request, || full("")) {
+        tokio::spawn(stopped.run_until_cancelled_owned(echo_messages(request, echo)));
+        return switching;
+    }
+    let body = match number(request.headers(), "x-echo-stream") {
+        Some(pause) => endless(echo, Duration::from_millis(pause.into())),
+        None => full(echo.json()),
+    };
+    Response::builder()
+        .status(number(request.headers(), "x-echo-status").unwrap_or(200))
+        .header("content-type", "application/json")
+        .body(body)
+        .expect("x-echo-status is a status")
+}
+
+fn number(headers: &HeaderMap, name: &str) -> Option<u16> {
+    headers.get(name)?.to_str().ok()?.parse().ok()
+}
+
+async fn describe(unit: String, request: &mut Request<Incoming>) -> Echo {
+    let (mut body_length, mut body) = (0, digest::Context::new(&SHA256));
+    while let Some(Ok(frame)) = request.body_mut().frame().await {
+        if let Some(data) = frame.data_ref() {
+            body_length += data.len();
+            body.update(data);
+        }
+    }
+    let latin1 = |bytes: &[u8]| bytes.iter().copied().map(char::from).collect();
+    let headers = request.headers().iter();
+    Echo {
+        unit,
+        method: request.method().to_string(),
+        path: request.uri().to_string(),
+        headers: headers
+            .map(|(n, v)| (n.to_string(), latin1(v.as_bytes())))
+            .collect(),
+        body_length,
+        body_sha256: hex::encode(body.finish()),
+    }
+}
+
+fn endless(echo: Echo, pause: Duration) -> Body {
+    let (mut lines, body) = Channel::<Bytes>::new(1);
+    let line = Bytes::from(echo.json());
+    tokio::spawn(async move {
+        while lines.send_data(line.clone()).await.is_ok() {
+            tokio::time::sleep(pause).await;
+        }
+    });
+    body.boxed()
+}
+
+async fn echo_messages(request: Request<Incoming>, echo: Echo) -> Option<()> {
+    let io = TokioIo::new(hyper::upgrade::on(request).await.ok()?);
+    let mut socket = WebSocketStream::from_raw_socket(io, Role::Server, small_buffers()).await;
+    socket.send(echo.json().into()).await.ok()?;
+    loop {
+        let message = socket.next().await?.ok()?;
+        if message.is_text() || message.is_binary() {
+            socket.send(message).await.ok()?;
+        }
+    }
+}
