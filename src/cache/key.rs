@@ -1,0 +1,52 @@
+//! Cache keys: 128 bits of a keyed hash, so that a collision cannot be searched for and a key
+//! tells nothing of the credential in it.
+
+use siphasher::sip128::SipHasher24;
+
+use crate::check::Question;
+use crate::refusal::Refusal;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Key(pub [u8; 16]);
+
+pub struct KeyMaker(SipHasher24);
+
+impl Key {
+    /// Two independent, evenly spread numbers.
+    pub fn halves(self) -> (u64, u64) {
+        let whole = u128::from_le_bytes(self.0);
+        (whole as u64, (whole >> 64) as u64)
+    }
+}
+
+impl KeyMaker {
+    /// `secret` is random and the same for all workers. With another configuration or release,
+    /// every key is another, so no entry outlives the configuration that wrote it.
+    pub fn new(secret: &[u8; 16], configuration: &[u8]) -> Self {
+        let release = Self(SipHasher24::new_with_key(secret));
+        let key =
+            release.hash(&[env!("CARGO_PKG_VERSION").as_bytes(), b"\n", configuration].concat());
+        Self(SipHasher24::new_with_key(&key.0))
+    }
+
+    pub fn key(&self, question: &Question) -> Result<Key, Refusal> {
+        let mut material = Vec::with_capacity(1024);
+        question.cover(|part, name, value| {
+            material.push(part as u8);
+            for field in [name.as_bytes(), value] {
+                material.extend_from_slice(&(field.len() as u32).to_le_bytes());
+                material.extend_from_slice(field);
+            }
+        })?;
+        Ok(self.hash(&material))
+    }
+
+    /// The first byte is no `Covered`, which keeps these keys apart from those without a body.
+    pub fn with_body(&self, key: Key, body: &[u8]) -> Key {
+        self.hash(&[&[u8::MAX][..], &key.0, body].concat())
+    }
+
+    fn hash(&self, material: &[u8]) -> Key {
+        Key(self.0.hash(material).as_bytes())
+    }
+}

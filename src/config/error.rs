@@ -1,0 +1,141 @@
+//! Configuration errors: the field, what is wrong with it, and the mend.
+
+use std::fmt;
+
+use serde_path_to_error::{Path, Segment};
+
+pub type Result<T> = std::result::Result<T, ConfigError>;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ConfigError {
+    pub path: Vec<Step>,
+    pub problem: String,
+    pub mend: String,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Step {
+    Field(String),
+    Index(usize),
+}
+
+pub fn invalid<T>(problem: impl Into<String>, mend: impl Into<String>) -> Result<T> {
+    Err(ConfigError::new(problem.into(), mend.into()))
+}
+
+/// An error that quotes the value at fault, escaped so that it stays one line of a log.
+pub fn bad<T>(value: &str, problem: &str, mend: &str) -> Result<T> {
+    Err(ConfigError::quoting(value, problem, mend))
+}
+
+/// An error learns its path on the way out.
+pub trait At: Sized {
+    fn at(self, field: &str) -> Self;
+    fn at_index(self, index: usize) -> Self;
+}
+
+impl<T> At for Result<T> {
+    fn at(self, field: &str) -> Self {
+        self.map_err(|error| error.under_field(field))
+    }
+
+    fn at_index(self, index: usize) -> Self {
+        self.map_err(|error| error.under(Step::Index(index)))
+    }
+}
+
+pub fn each<T, U>(items: &[T], mut compile: impl FnMut(&T) -> Result<U>) -> Result<Vec<U>> {
+    let mut all = Vec::new();
+    for (index, item) in items.iter().enumerate() {
+        all.push(compile(item).at_index(index)?);
+    }
+    Ok(all)
+}
+
+pub fn in_range(value: u64, least: u64, most: u64) -> Result<u64> {
+    if (least..=most).contains(&value) {
+        return Ok(value);
+    }
+    invalid(format!("{value} is out of range"), format!("use a number from {least} to {most}"))
+}
+
+pub fn at_most(count: usize, limit: usize) -> Result<()> {
+    if count <= limit {
+        return Ok(());
+    }
+    invalid(format!("there are {count} of these"), format!("keep to the limit of {limit}"))
+}
+
+impl ConfigError {
+    #[cold]
+    fn new(problem: String, mend: String) -> Self {
+        Self { path: Vec::new(), problem, mend }
+    }
+
+    #[cold]
+    fn quoting(value: &str, problem: &str, mend: &str) -> Self {
+        let quoted = serde_json::to_string(value).unwrap_or_default();
+        Self::new(format!("{quoted} {problem}"), mend.into())
+    }
+
+    #[cold]
+    fn under(mut self, step: Step) -> Self {
+        self.path.insert(0, step);
+        self
+    }
+
+    #[cold]
+    fn under_field(self, field: &str) -> Self {
+        self.under(Step::Field(field.into()))
+    }
+
+    /// Rewords serde's message as a problem and a mend.
+    pub(super) fn from_json(error: &serde_json::Error, path: Option<&Path>) -> Self {
+        let message = error.to_string();
+        let bare = message.rsplit_once(" at line ").map_or(message.as_str(), |(bare, _)| bare);
+        let (problem, mend) = match bare.rsplit_once(", expected ") {
+            _ if !error.is_data() => (
+                format!("this is not JSON: {message}"),
+                "write JSON in UTF-8, with no comments or trailing commas".into(),
+            ),
+            Some((found, known)) if found.starts_with("unknown") => {
+                (found.into(), format!("use {known}"))
+            }
+            Some((found, wanted)) => {
+                let wanted = match wanted {
+                    "u64" => "a whole number, not in quotes",
+                    "a string" => "a string, in quotes",
+                    "a sequence" => "a list",
+                    "a boolean" => "true or false",
+                    other => other,
+                };
+                (found.into(), format!("write {wanted}"))
+            }
+            None if bare.starts_with("missing") => (bare.into(), "add it".into()),
+            None => (bare.into(), "give it once".into()),
+        };
+        let step = |segment: &Segment| match segment {
+            Segment::Seq { index } => Some(Step::Index(*index)),
+            Segment::Map { key } => Some(Step::Field(key.clone())),
+            _ => None,
+        };
+        Self { path: path.into_iter().flatten().filter_map(step).collect(), problem, mend }
+    }
+}
+
+impl fmt::Display for ConfigError {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let mut line = String::new();
+        for step in &self.path {
+            match step {
+                Step::Field(field) if line.is_empty() => line += field,
+                Step::Field(field) => line += &format!(".{field}"),
+                Step::Index(index) => line += &format!("[{index}]"),
+            }
+        }
+        let colon = if line.is_empty() { "" } else { ": " };
+        line += &format!("{colon}{}; {}", self.problem, self.mend);
+        // Field names are users' text too.
+        f.write_str(&line.replace(char::is_control, " "))
+    }
+}

@@ -1,0 +1,89 @@
+//! Reads the configuration. `spec` is what users write; the other files check it and turn it
+//! into what each step needs, so that nothing is left to go wrong at request time.
+
+mod access_control;
+pub mod error;
+mod modify;
+mod names;
+mod outbounds;
+mod patterns;
+mod policies;
+mod rules;
+mod scope;
+mod shapes;
+pub mod spec;
+mod targets;
+
+use crate::check::AccessControl;
+use crate::destination::Outbound;
+use crate::guard::Targets;
+use crate::policy::Policies;
+use crate::rule::Rule;
+use crate::tags::TagId;
+use error::{At, ConfigError, Result, in_range, invalid};
+
+pub const MAX_BYTES: usize = 1 << 20;
+const MAX_ENTRIES: u64 = 1 << 20;
+
+pub struct Config {
+    pub access_control: AccessControl,
+    pub targets: Targets,
+    pub cache_entries: u32,
+    pub policies: Policies,
+    pub rules: Vec<Rule>,
+    /// The most specific first.
+    pub outbounds: Vec<Outbound>,
+    /// The identity, target and scheme headers, which only the filter may write.
+    pub own_headers: Vec<String>,
+    /// The headers of the answer that any rule takes a tag from.
+    pub answer_headers: Vec<String>,
+    pub tag_names: Vec<String>,
+}
+
+impl Config {
+    pub fn load(json: &[u8]) -> Result<Self> {
+        let spec = parse(json)?;
+        let access_control = access_control::compile(&spec.access_control).at("accessControl")?;
+        let mut own_headers = access_control.identity_headers.clone();
+        let targets = targets::compile(&spec.targets, &mut own_headers).at("targets")?;
+        let entries = in_range(spec.cache.entries, 1, MAX_ENTRIES).at("entries").at("cache")?;
+        let policies = policies::compile(&spec)?;
+
+        let mut shared = scope::Shared::new(own_headers, &access_control.credential_params);
+        let rules = rules::compile(&spec, &policies, &mut shared).at("rules")?;
+        let outbounds = outbounds::compile(&spec.outbounds, &targets, &shared).at("outbounds")?;
+        let scope::Shared { own_headers, answer_headers, tag_names, .. } = shared;
+        Ok(Self {
+            access_control,
+            targets,
+            cache_entries: entries as u32,
+            policies,
+            rules,
+            outbounds,
+            own_headers,
+            answer_headers,
+            tag_names,
+        })
+    }
+
+    pub fn tag_name(&self, tag: TagId) -> &str {
+        self.tag_names.get(tag.0).map_or("", String::as_str)
+    }
+}
+
+fn parse(json: &[u8]) -> Result<spec::Config> {
+    if json.len() > MAX_BYTES {
+        let problem = format!("the configuration is {} bytes", json.len());
+        return invalid(problem, "keep it within 1 MiB");
+    }
+    let json = json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json);
+    if json.trim_ascii().is_empty() {
+        let mend = "set at least accessControl.cluster and targets.allow";
+        return invalid("the configuration is empty", mend);
+    }
+    let mut reader = serde_json::Deserializer::from_slice(json);
+    let spec = serde_path_to_error::deserialize(&mut reader)
+        .map_err(|error| ConfigError::from_json(error.inner(), Some(error.path())))?;
+    reader.end().map_err(|error| ConfigError::from_json(&error, None))?;
+    Ok(spec)
+}

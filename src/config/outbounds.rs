@@ -1,0 +1,92 @@
+//! Checks `outbounds`.
+
+use super::error::{At, Result, at_most, bad, each, invalid};
+use super::scope::{Shared, template};
+use super::shapes::Loose;
+use super::{names, spec};
+use crate::destination::Outbound;
+use crate::guard::Targets;
+use crate::tags::TagId;
+
+const MAX_OUTBOUNDS: usize = 1000;
+
+/// Returns them in the order to try them: most tags, then most exact values, then as written.
+pub fn compile(
+    specs: &[spec::Outbound],
+    targets: &Targets,
+    shared: &Shared,
+) -> Result<Vec<Outbound>> {
+    at_most(specs.len(), MAX_OUTBOUNDS)?;
+    let mut taken = Vec::new();
+    let mut sorted: Vec<Outbound> = Vec::new();
+    each(specs, |spec| {
+        let name = names::unique(&spec.name, &mut taken).at("name")?;
+        let new = outbound(name, spec, targets, shared)?;
+        sorted.insert(sorted.partition_point(|other| rank(other) >= rank(&new)), new);
+        Ok(())
+    })?;
+    Ok(sorted)
+}
+
+fn rank(outbound: &Outbound) -> (usize, usize) {
+    (outbound.selector.len(), outbound.selector.iter().filter(|(_, value)| value.is_some()).count())
+}
+
+fn outbound(
+    name: String,
+    spec: &spec::Outbound,
+    targets: &Targets,
+    shared: &Shared,
+) -> Result<Outbound> {
+    let selector = spec.selector.each(|name, value| {
+        let Some(tag) = shared.known_tag(name) else {
+            let mend = "define it in a rule's `tags`, `match` or `destination`";
+            return bad(name, "is a tag that no rule defines", mend);
+        };
+        Ok((tag, (value != "*").then(|| names::line(value)).transpose()?))
+    });
+    let selector = selector.at("selector")?;
+    let selected = |name: &str| match shared.known_tag(name) {
+        Some(tag) if selector.iter().any(|(known, _)| *known == tag) => Ok(tag),
+        _ => bad(
+            name,
+            "is a tag that is not in the selector",
+            "add it there, with \"*\" for any value",
+        ),
+    };
+    let port = match &spec.port {
+        None => Ok(targets.default_port.to_string()),
+        Some(Loose::Number(number)) => names::port(*number).map(|port| port.to_string()),
+        Some(Loose::Text(text)) => Ok(text.clone()),
+        Some(_) => invalid("this is not a port", "write a number, or a template in quotes"),
+    };
+    let port_text = port.at("port")?;
+    let host = template(&spec.host, &selected).at("host")?;
+    let port = template(&port_text, &selected).at("port")?;
+    let tls = is_tls(spec.scheme.as_deref().unwrap_or("http"), targets).at("scheme")?;
+    let outbound = Outbound { name, selector, host, port, tls };
+
+    // 1 fits a name, an address and a port alike, so what fails with it fails with any value.
+    let sample = |tag: TagId| {
+        let exact = outbound.selector.iter().find(|(known, _)| *known == tag)?.1.as_deref();
+        Some(exact.unwrap_or("1").as_bytes())
+    };
+    if outbound.port(sample).is_none() {
+        return bad(&port_text, "does not give a port", "make it a number from 1 to 65535")
+            .at("port");
+    }
+    if outbound.build(sample).is_none() {
+        let mend = "write a name, an IPv4 address or [an IPv6 one], with no scheme or port";
+        return bad(&spec.host, "does not give a host", mend).at("host");
+    }
+    Ok(outbound)
+}
+
+fn is_tls(scheme: &str, targets: &Targets) -> Result<bool> {
+    match scheme {
+        "http" => Ok(false),
+        "https" if targets.scheme_header.is_some() => Ok(true),
+        "https" => bad(scheme, "needs a route that can choose TLS", "set targets.schemeHeader"),
+        _ => bad(scheme, "is not a scheme for an outbound", "write http or https"),
+    }
+}

@@ -1,0 +1,207 @@
+//! Checks a rule's `match`.
+
+use memchr::memmem::Finder;
+use regex_lite::{Regex, RegexBuilder};
+
+use super::error::{At, Result, bad, each, invalid};
+use super::scope::{Piece, Scope, Shared, When, pieces};
+use super::shapes::Loose;
+use super::{names, spec};
+use crate::rule::Matcher;
+use crate::rule::pattern::{Hole, Pattern, Shape, WholeRegex};
+
+const MAX_REGEXES: usize = 4000;
+const MAX_REGEX_BYTES: usize = 64 << 10;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Subject {
+    Host,
+    Path,
+    Value,
+}
+
+pub fn matcher(spec: &spec::Match, scope: &mut Scope) -> Result<Matcher> {
+    let mut whole = |spec: &Option<spec::Pattern>, subject| {
+        let Some(spec::Pattern { exact, prefix, contains, regex, template }) = spec else {
+            return Ok(None);
+        };
+        match pattern([exact, prefix, contains, regex, template], subject, scope)? {
+            None => invalid("it is empty", "set exact, prefix, contains, regex or template"),
+            some => Ok(some),
+        }
+    };
+    let host = whole(&spec.host, Subject::Host).at("host")?;
+    let path = whole(&spec.path, Subject::Path).at("path")?;
+    let headers = each(&spec.headers, |spec| {
+        Ok((scope.shared.client_header(&spec.name).at("name")?, value(spec, scope)?))
+    });
+    let headers = headers.at("headers")?;
+    let query =
+        each(&spec.query, |spec| Ok((names::line(&spec.name).at("name")?, value(spec, scope)?)));
+    Ok(Matcher {
+        methods: methods(&spec.method).at("method")?,
+        host,
+        path,
+        headers,
+        query: query.at("query")?,
+    })
+}
+
+fn methods(spec: &Option<Loose>) -> Result<Vec<String>> {
+    let method = |text: &String| {
+        if names::is_token(text) && !text.bytes().any(|b| b.is_ascii_lowercase() || b == b'*') {
+            return Ok(text.clone());
+        }
+        bad(text, "is not a method", "write it in capitals, such as GET, or leave `method` out")
+    };
+    match spec {
+        None => Ok(Vec::new()),
+        Some(Loose::Text(one)) => Ok(vec![method(one)?]),
+        Some(Loose::List(many)) if !many.is_empty() => each(many, method),
+        Some(_) => invalid("it names no method", "write GET, or a list such as [GET, POST]"),
+    }
+}
+
+fn value(spec: &spec::NamedPattern, scope: &mut Scope) -> Result<Option<Pattern>> {
+    pattern([&spec.exact, &spec.prefix, &spec.contains, &spec.regex, &None], Subject::Value, scope)
+}
+
+fn pattern(
+    kinds: [&Option<String>; 5],
+    subject: Subject,
+    scope: &mut Scope,
+) -> Result<Option<Pattern>> {
+    if kinds.into_iter().flatten().count() > 1 {
+        return invalid("it has more than one way to match", "keep one");
+    }
+    let literal = |text: &str| literal(text, subject);
+    Ok(Some(match kinds {
+        [Some(text), ..] => Pattern::Exact(literal(text).at("exact")?),
+        [_, Some(text), ..] if subject == Subject::Path => {
+            Pattern::Segments(literal(text).at("prefix")?.trim_end_matches('/').into())
+        }
+        [_, Some(text), ..] => Pattern::Prefix(literal(text).at("prefix")?),
+        [_, _, Some(text), ..] => {
+            let needle = match subject {
+                Subject::Path if !text.is_empty() => names::path_text(text).map(|()| text.clone()),
+                _ => literal(text),
+            };
+            Pattern::Contains(Box::new(Finder::new(&needle.at("contains")?).into_owned()))
+        }
+        [.., Some(text), _] => Pattern::Regex(whole_regex(text, subject, scope).at("regex")?),
+        [.., Some(text)] => Pattern::Template(shape(text, subject, scope).at("template")?),
+        _ => return Ok(None),
+    }))
+}
+
+fn literal(text: &str, subject: Subject) -> Result<String> {
+    match subject {
+        _ if text.is_empty() => {
+            bad(text, "is empty, and an empty value is absent", "write a value")
+        }
+        Subject::Path if text.contains('{') => bad(text, "has a brace", "use `template` for tags"),
+        Subject::Path => names::path(text),
+        Subject::Host => host_text(text),
+        Subject::Value => Ok(text.into()),
+    }
+}
+
+fn host_text(text: &str) -> Result<String> {
+    let legal = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte);
+    if text.bytes().all(legal) || (text.starts_with('[') && text.ends_with(']')) {
+        return Ok(text.to_ascii_lowercase());
+    }
+    bad(text, "is not part of a host", "write ASCII with no port; for a wildcard, use a template")
+}
+
+fn shape(text: &str, subject: Subject, scope: &mut Scope) -> Result<Shape> {
+    let is_path = subject == Subject::Path;
+    let below = text.strip_suffix("/**").filter(|_| is_path);
+    let separator = if is_path { b'/' } else { b'.' };
+    let mut shape =
+        Shape { head: String::new(), holes: Vec::new(), separator, and_below: below.is_some() };
+    let body = below.unwrap_or(text);
+    // No tag's name has anything that this would respell.
+    let body = if is_path && !body.is_empty() { names::path(body)? } else { body.into() };
+    if text.is_empty() || body.contains('*') {
+        return bad(
+            text,
+            "is not a template",
+            "write {tag} for a segment, and /** only at a path's end",
+        );
+    }
+    for piece in pieces(&body)? {
+        match (piece, shape.holes.last_mut()) {
+            (Piece::Text(part), last) => {
+                let part = if is_path { part } else { host_text(&part)? };
+                match last {
+                    None => shape.head = part,
+                    Some(hole) => {
+                        hole.suffix = part.bytes().take_while(|byte| *byte != separator).count();
+                        hole.text = part;
+                    }
+                }
+            }
+            (Piece::Hole(_), Some(last)) if last.suffix == last.text.len() => {
+                return bad(text, "has two tags in one segment or label", "use a regex");
+            }
+            (Piece::Hole(name), _) => {
+                let number = name.strip_suffix(":number");
+                let tag = scope.define(number.unwrap_or(name), When::BeforeCheck)?;
+                let digits_only = number.is_some();
+                shape.holes.push(Hole { tag, digits_only, text: String::new(), suffix: 0 });
+            }
+        }
+    }
+    Ok(shape)
+}
+
+fn whole_regex(text: &str, subject: Subject, scope: &mut Scope) -> Result<WholeRegex> {
+    // On its own first, or `a)|(b` would escape the anchors.
+    build(text, text)?;
+    let flags = if subject == Subject::Host { "i" } else { "" };
+    count_regex(scope.shared)?;
+    let regex = build(text, &format!(r"\A(?{flags}:{text})\z"))?;
+    let mut groups = Vec::new();
+    for (group, name) in regex.capture_names().enumerate() {
+        if let Some(name) = name {
+            groups.push((group, scope.define(name, When::BeforeCheck)?));
+        }
+    }
+    let head = literal_head(text);
+    let head = if subject == Subject::Host { head.to_ascii_lowercase() } else { head.into() };
+    Ok(WholeRegex { regex, head, groups })
+}
+
+/// Text that every match starts with. Erring on the short side only costs time.
+fn literal_head(regex: &str) -> &str {
+    let regex = regex.strip_prefix('^').unwrap_or(regex);
+    let plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"/-_".contains(byte);
+    let length = regex.bytes().take_while(plain).count();
+    let length = match regex.as_bytes().get(length) {
+        _ if regex.contains('|') => 0,
+        Some(b'?' | b'*' | b'{') => length.saturating_sub(1),
+        _ => length,
+    };
+    regex.get(..length).unwrap_or_default()
+}
+
+pub fn regex(text: &str, shared: &mut Shared) -> Result<Regex> {
+    count_regex(shared)?;
+    build(text, text)
+}
+
+fn count_regex(shared: &mut Shared) -> Result<()> {
+    shared.regexes += 1;
+    if shared.regexes > MAX_REGEXES {
+        return invalid("there are over 4,000 regexes", "use templates for some");
+    }
+    Ok(())
+}
+
+fn build(written: &str, pattern: &str) -> Result<Regex> {
+    RegexBuilder::new(pattern).size_limit(MAX_REGEX_BYTES).build().or_else(|error| {
+        let mend = "write RE2 syntax, with no look-around, backreference or Unicode class";
+        bad(written, &format!("is not a usable regex: {error}"), mend)
+    })
+}

@@ -1,0 +1,138 @@
+//! Checks `rules`.
+
+use super::error::{At, Result, at_most, bad, each, in_range, invalid};
+use super::scope::{Scope, Shared, When, intern};
+use super::shapes::Loose;
+use super::{modify, names, patterns, spec};
+use crate::destination::{Branch, Destination};
+use crate::policy::{Policies, PolicyLayer};
+use crate::rule::Rule;
+use crate::tags::{Source, TagId};
+
+const MAX_RULES: usize = 1000;
+const MAX_BODY: u64 = 1 << 20;
+const MAX_BRANCHES: usize = 100;
+const MAX_WEIGHT: u64 = 1_000_000;
+
+pub fn compile(spec: &spec::Config, policies: &Policies, shared: &mut Shared) -> Result<Vec<Rule>> {
+    let catch_all = [spec::Rule { name: "default".into(), ..Default::default() }];
+    let rules = spec.rules.as_deref().unwrap_or(&catch_all);
+    if rules.is_empty() {
+        let mend = "add a rule, or leave `rules` out for one catch-all";
+        return invalid("the list is empty, so every request would get 404", mend);
+    }
+    at_most(rules.len(), MAX_RULES)?;
+    let mut taken = Vec::new();
+    each(rules, |written| {
+        let (index, name) = (taken.len(), names::unique(&written.name, &mut taken).at("name")?);
+        let rule = rule(written, policies, !spec.outbounds.is_empty(), &mut Scope::new(shared))?;
+        Ok(Rule { index, name, ..rule })
+    })
+}
+
+fn rule(
+    spec: &spec::Rule,
+    policies: &Policies,
+    outbounds: bool,
+    scope: &mut Scope,
+) -> Result<Rule> {
+    let mut rule = Rule::default();
+    if let Some(spec) = &spec.r#match {
+        rule.matcher = patterns::matcher(spec, scope).at("match")?;
+    }
+    rule.sources = spec.tags.each(|name, spec| source(name, spec, scope)).at("tags")?;
+
+    let check_query = spec.check_query.each(|name, value| {
+        if scope.shared.credential_params.iter().any(|param| param == name) {
+            let mend = "set another parameter, or take this one out of credentialParams";
+            return bad(name, "would replace the caller's credential", mend);
+        }
+        Ok((names::line(name)?, scope.template(value, When::BeforeCheck)?))
+    });
+    rule.check_query = check_query.at("checkQuery")?;
+    if let Some(tags) = &spec.cache_by {
+        rule.cache_by = Some(each(tags, |tag| scope.find(tag, When::BeforeCheck)).at("cacheBy")?);
+    }
+    if let Some(body) = &spec.forward_body {
+        let bytes = in_range(body.max_bytes.unwrap_or(32768), 1, MAX_BODY);
+        rule.forward_body = Some(bytes.at("maxBytes").at("forwardBody")? as usize);
+    }
+    rule.policy =
+        spec.policy.as_ref().map(|name| policy(name, policies)).transpose().at("policy")?;
+
+    if let Some(spec) = &spec.modify {
+        rule.modify = modify::compile(spec, &rule.matcher, scope).at("modify")?;
+    }
+    rule.split = split(spec, outbounds, scope.shared)?;
+    if spec.split.is_none() && !spec.sticky_by.is_empty() {
+        return invalid("there is no split to stick to", "add `split`, or remove this")
+            .at("stickyBy");
+    }
+    rule.sticky_by =
+        each(&spec.sticky_by, |tag| scope.find(tag, When::AfterCheck)).at("stickyBy")?;
+    Ok(rule)
+}
+
+fn source(name: &str, spec: &spec::TagSource, scope: &mut Scope) -> Result<(TagId, Source)> {
+    let (source, known) = match (&spec.query, &spec.header, &spec.answer) {
+        (Some(param), None, None) => {
+            (Source::Query(names::line(param).at("query")?), When::BeforeCheck)
+        }
+        (None, Some(header), None) => {
+            (Source::Header(scope.shared.client_header(header).at("header")?), When::BeforeCheck)
+        }
+        (None, None, Some(header)) => {
+            let header = names::header(header).at("answer")?;
+            (Source::Answer(intern(&mut scope.shared.answer_headers, header)), When::AfterCheck)
+        }
+        _ => return invalid("a tag takes one source", "set one of query, header and answer"),
+    };
+    Ok((scope.define(name, known)?, source))
+}
+
+fn policy(name: &str, policies: &Policies) -> Result<PolicyLayer> {
+    match policies.named(name.as_bytes()) {
+        Some(layer) => Ok(layer.clone()),
+        None => bad(name, "is a policy that does not exist", "define it under `policies`"),
+    }
+}
+
+fn split(spec: &spec::Rule, outbounds: bool, shared: &mut Shared) -> Result<Vec<Branch>> {
+    let mut read = |spec: &Loose| destination(spec, outbounds, shared).at("destination");
+    let branches = match (&spec.destination, &spec.split) {
+        (None, None) => return Ok(vec![Branch { weight: 1, destination: Destination::Recorded }]),
+        (Some(one), None) => return Ok(vec![Branch { weight: 1, destination: read(one)? }]),
+        (None, Some(branches)) => branches,
+        (Some(_), Some(_)) => {
+            let mend = "keep one, or make the destination a branch of the split";
+            return invalid("the rule has both `destination` and `split`", mend).at("split");
+        }
+    };
+    at_most(branches.len(), MAX_BRANCHES).at("split")?;
+    if branches.iter().all(|branch| branch.weight == 0) {
+        return invalid("the weights sum to zero", "give a branch a weight above 0").at("split");
+    }
+    let branch = |spec: &spec::Branch| {
+        let weight = in_range(spec.weight, 0, MAX_WEIGHT).at("weight")? as u32;
+        Ok(Branch { weight, destination: read(&spec.destination)? })
+    };
+    each(branches, branch).at("split")
+}
+
+fn destination(spec: &Loose, outbounds: bool, shared: &mut Shared) -> Result<Destination> {
+    let mend = "write `recorded`, or tags such as {version: canary}";
+    match spec {
+        Loose::Text(word) if word == "recorded" => Ok(Destination::Recorded),
+        Loose::Text(word) => bad(word, "is not a destination", mend),
+        Loose::Number(_) | Loose::List(_) => invalid("this is not a destination", mend),
+        Loose::Map(_) if !outbounds => {
+            invalid("tags go through the outbounds, and there are none", "add one to `outbounds`")
+        }
+        Loose::Map(tags) => Ok(Destination::Tags(tags.each(|name, value| {
+            if value.contains(['{', '*']) {
+                return bad(value, "is not a plain value", "write the value itself");
+            }
+            Ok((shared.tag(name)?, names::line(value)?))
+        })?)),
+    }
+}

@@ -1,0 +1,101 @@
+//! Two shapes of JSON that serde's derives do not read the way users need.
+
+use std::fmt;
+use std::marker::PhantomData;
+
+use serde::de::{Deserialize, Deserializer, Error, MapAccess, SeqAccess, Visitor};
+
+use super::error::{At, Result, at_most};
+
+const MAX_KEYS: usize = 1000;
+
+/// A mapping sorted by key, so that the order in the file cannot matter. A key may not repeat.
+pub struct Map<T>(pub Vec<(String, T)>);
+
+/// A field that takes more than one type. Its reader says which ones, and so words the error.
+pub enum Loose {
+    Text(String),
+    Number(u64),
+    List(Vec<String>),
+    Map(Map<String>),
+}
+
+impl<T> Default for Map<T> {
+    fn default() -> Self {
+        Self(Vec::new())
+    }
+}
+
+impl<T> Map<T> {
+    pub fn each<U>(&self, mut compile: impl FnMut(&str, &T) -> Result<U>) -> Result<Vec<U>> {
+        at_most(self.0.len(), MAX_KEYS)?;
+        let mut all = Vec::new();
+        for (key, value) in &self.0 {
+            all.push(compile(key, value).at(key)?);
+        }
+        Ok(all)
+    }
+}
+
+struct MapVisitor<T>(PhantomData<T>);
+
+impl<'de, T: Deserialize<'de>> Visitor<'de> for MapVisitor<T> {
+    type Value = Map<T>;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a mapping")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> std::result::Result<Map<T>, A::Error> {
+        let mut entries: Vec<(String, T)> = Vec::new();
+        while let Some((key, value)) = map.next_entry::<String, T>()? {
+            match entries.binary_search_by(|(known, _)| known.cmp(&key)) {
+                Ok(_) => return Err(Error::custom(format_args!("duplicate key `{key}`"))),
+                Err(at) => entries.insert(at, (key, value)),
+            }
+        }
+        Ok(Map(entries))
+    }
+}
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for Map<T> {
+    fn deserialize<D: Deserializer<'de>>(reader: D) -> std::result::Result<Self, D::Error> {
+        reader.deserialize_map(MapVisitor(PhantomData))
+    }
+}
+
+struct LooseVisitor;
+
+impl<'de> Visitor<'de> for LooseVisitor {
+    type Value = Loose;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a string")
+    }
+
+    fn visit_str<E: Error>(self, text: &str) -> std::result::Result<Loose, E> {
+        Ok(Loose::Text(text.into()))
+    }
+
+    fn visit_u64<E: Error>(self, number: u64) -> std::result::Result<Loose, E> {
+        Ok(Loose::Number(number))
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> std::result::Result<Loose, A::Error> {
+        let mut items = Vec::new();
+        while let Some(item) = list.next_element()? {
+            items.push(item);
+        }
+        Ok(Loose::List(items))
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, map: A) -> std::result::Result<Loose, A::Error> {
+        MapVisitor(PhantomData).visit_map(map).map(Loose::Map)
+    }
+}
+
+impl<'de> Deserialize<'de> for Loose {
+    fn deserialize<D: Deserializer<'de>>(reader: D) -> std::result::Result<Self, D::Error> {
+        reader.deserialize_any(LooseVisitor)
+    }
+}

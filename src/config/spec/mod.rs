@@ -1,0 +1,133 @@
+//! The configuration as users write it. The doc comments become the JSON Schema's descriptions.
+
+use serde::Deserialize;
+
+use super::shapes::{Loose, Map};
+
+/// Gives each struct the format's conventions. A field's `= Type` stands in for it in the schema.
+macro_rules! mappings {
+    ($($(#[$meta:meta])* struct $name:ident {
+        $($(#[$field_meta:meta])* $field:ident: $type:ty $(= $schema:literal)?,)*
+    })*) => {$(
+        #[derive(Deserialize)]
+        #[cfg_attr(not(target_family = "wasm"), derive(schemars::JsonSchema))]
+        #[serde(deny_unknown_fields, rename_all = "camelCase", expecting = "a mapping")]
+        $(#[$meta])*
+        pub struct $name {$(
+            $(#[$field_meta])*
+            $(#[cfg_attr(not(target_family = "wasm"), schemars(with = $schema))])?
+            pub $field: $type,
+        )*}
+    )*};
+}
+
+mod rule;
+#[cfg(not(target_family = "wasm"))]
+mod schema;
+
+pub use rule::*;
+
+mappings! {
+    /// The configuration of cu-router.
+    struct Config {
+        access_control: AccessControl,
+        targets: Targets,
+        #[serde(default)]
+        cache: Cache,
+        /// The policy under all others.
+        defaults: Option<Policy>,
+        /// The policy over all others.
+        overrides: Option<Policy>,
+        /// Policies that a rule or a route may name.
+        #[serde(default)]
+        policies: Map<Policy>,
+        /// Whether a route may name a policy in its metadata.
+        #[serde(default)]
+        route_policies: bool,
+        /// The first match wins, and no match gives 404. Left out: one catch-all.
+        rules: Option<Vec<Rule>>,
+        /// Addresses built from tags.
+        #[serde(default)]
+        outbounds: Vec<Outbound>,
+    }
+
+    /// The service that says who may enter, and where the unit is.
+    struct AccessControl {
+        /// The service's Envoy cluster.
+        cluster: String,
+        /// Goes before the client's path in a check. Default: /api/auth.
+        path_prefix: Option<String>,
+        /// The check's Host. Default: the client's.
+        authority: Option<String>,
+        /// The client's headers that a check carries. Default: authorization.
+        request_headers: Option<Vec<String>>,
+        /// Query parameters that hold a credential. Default: access-token.
+        credential_params: Option<Vec<String>>,
+        /// The answer's header that holds the recorded URI. Default: host.
+        target_header: Option<String>,
+        /// The answer's headers that go to the unit. Default: Texera's four.
+        identity_headers: Option<Vec<String>>,
+    }
+
+    /// Where units may be, and how Envoy is told.
+    struct Targets {
+        /// Every target must match one of these.
+        allow: Vec<Allow>,
+        /// For a recorded address with neither scheme nor port. Default: 8085.
+        default_port: Option<u64>,
+        /// Write the target to this header instead of :authority.
+        header: Option<String>,
+        /// Write http or https to this header, for the route to choose TLS.
+        scheme_header: Option<String>,
+    }
+
+    /// One `host` or one `cidr`.
+    struct Allow {
+        /// A name, an address, *.suffix at any depth, or * for any.
+        host: Option<String>,
+        cidr: Option<String>,
+        /// Left out: any.
+        ports: Option<Vec<u64>>,
+    }
+
+    #[serde(default)]
+    struct Cache {
+        /// How many verdicts all workers share.
+        entries: u64,
+    }
+
+    /// Each field is a duration such as 500ms, 10s or 1m30s.
+    struct Policy {
+        /// For one check. Built in: 2s.
+        timeout: Option<String>,
+        /// How long an allow is reused. Built in: 10s.
+        allow_for: Option<String>,
+        /// How long a deny is reused. Built in: 2s.
+        deny_for: Option<String>,
+        /// How long past allowFor an allow serves while the service fails. Built in: 0s.
+        stale_for: Option<String>,
+        /// How often an open stream is authorized again; 0s for never. Built in: 30s.
+        recheck_every: Option<String>,
+        /// How long an open stream outlives failing rechecks. Built in: 5m.
+        recheck_grace: Option<String>,
+    }
+
+    struct Outbound {
+        name: String,
+        /// The tags that it needs: a value, or * for any.
+        #[serde(default)]
+        selector: Map<String>,
+        /// A template over the selector's tags.
+        host: String,
+        /// A number or a template. Default: targets.defaultPort.
+        port: Option<Loose> = "Option<schema::Port>",
+        /// Default: http.
+        scheme: Option<String> = "Option<schema::Scheme>",
+    }
+}
+
+impl Default for Cache {
+    fn default() -> Self {
+        Self { entries: 16384 }
+    }
+}

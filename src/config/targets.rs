@@ -1,0 +1,83 @@
+//! Checks `targets`.
+
+use std::net::IpAddr;
+
+use ipnet::IpNet;
+
+use super::error::{At, Result, at_most, bad, each, invalid};
+use super::{names, spec};
+use crate::guard::{Allowed, Hosts, Targets};
+use crate::headers::same_name;
+use crate::target::Host;
+
+const MAX_ALLOW: usize = 10_000;
+
+/// Adds the target and scheme headers to `own_headers`.
+pub fn compile(spec: &spec::Targets, own_headers: &mut Vec<String>) -> Result<Targets> {
+    if spec.allow.is_empty() {
+        let mend = "list where units may be, such as {host: \"*.svc.cluster.local\"}";
+        return invalid("the list is empty, so no unit could be reached", mend).at("allow");
+    }
+    at_most(spec.allow.len(), MAX_ALLOW).at("allow")?;
+    let mut claim = |name: &str| {
+        let name = names::plain_header(name)?;
+        if own_headers.iter().any(|own| same_name(own.as_bytes(), name.as_bytes())) {
+            return bad(&name, "is already an identity or target header", "name another header");
+        }
+        own_headers.push(name.clone());
+        Ok(name)
+    };
+    Ok(Targets {
+        allow: each(&spec.allow, allowed).at("allow")?,
+        default_port: names::port(spec.default_port.unwrap_or(8085)).at("defaultPort")?,
+        header: spec.header.as_deref().map(&mut claim).transpose().at("header")?,
+        scheme_header: spec.scheme_header.as_deref().map(claim).transpose().at("schemeHeader")?,
+    })
+}
+
+fn allowed(spec: &spec::Allow) -> Result<Allowed> {
+    let hosts = match (&spec.host, &spec.cidr) {
+        (Some(text), None) => host(text).at("host")?,
+        (None, Some(text)) => cidr(text).at("cidr")?,
+        _ => return invalid("an entry takes one `host` or one `cidr`", "write an entry for each"),
+    };
+    let ports = match spec.ports.as_deref() {
+        None => Ok(Vec::new()),
+        Some([]) => invalid("the list is empty", "list the ports, or leave `ports` out for any"),
+        Some(ports) => each(ports, |port| names::port(*port)),
+    };
+    Ok(Allowed { hosts, ports: ports.at("ports")? })
+}
+
+fn host(text: &str) -> Result<Hosts> {
+    let suffix = text.strip_prefix("*.");
+    match (Host::parse(suffix.unwrap_or(text)), suffix) {
+        _ if text == "*" => Ok(Hosts::Any),
+        (Some(Host::Name(name)), Some(_)) => Ok(Hosts::Suffix(format!(".{name}"))),
+        (Some(Host::Name(name)), None) => Ok(Hosts::Name(name)),
+        (Some(Host::Ip(ip)), None) => Ok(Hosts::Net(ip.into())),
+        _ => match text.parse::<IpAddr>() {
+            Ok(bare_ipv6) => Ok(Hosts::Net(bare_ipv6.to_canonical().into())),
+            Err(_) => bad(
+                text,
+                "is not a host",
+                "write an ASCII name, an address, *.suffix or *; ports go in `ports`, ranges in `cidr`",
+            ),
+        },
+    }
+}
+
+fn cidr(text: &str) -> Result<Hosts> {
+    match text.parse::<IpNet>() {
+        Err(_) => bad(text, "is not a CIDR range", "write one such as 10.20.0.0/16 or fd00::/8"),
+        Ok(net) if net.addr() != net.addr().to_canonical() => {
+            bad(text, "is IPv4 written as IPv6, which no target is", "write it as an IPv4 range")
+        }
+        // 10.20.0.5/16 could mean one host as well as 65,536.
+        Ok(net) if net != net.trunc() => {
+            let mend = format!("write {}, or `host` for one address", net.trunc());
+            bad(text, "has bits set past its prefix", &mend)
+        }
+        Ok(net) => Ok(Hosts::Net(net)),
+    }
+}

@@ -1,0 +1,70 @@
+//! What the cache must know about a check's credentials, without keeping them.
+
+use std::borrow::Cow;
+
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use percent_encoding::percent_decode;
+
+use crate::Millis;
+use crate::check::Question;
+
+/// A run of token characters this long is taken for a secret, and known by this many last bytes.
+const TAIL: usize = 16;
+const MAX_TAILS: usize = 64;
+
+#[derive(Default)]
+pub struct Credentials {
+    /// The earliest `exp` of any JWT among them, as Unix time.
+    pub expires: Option<Millis>,
+    tails: Vec<[u8; TAIL]>,
+}
+
+impl Credentials {
+    pub fn of(question: &Question, body: &[u8]) -> Self {
+        let mut found = Self::default();
+        for (_, value) in question.carried_headers().filter(|(name, _)| *name != "content-type") {
+            found.scan(value.as_bytes());
+        }
+        for name in &question.config.access_control.credential_params {
+            let value = question.request.query.raw(name).ok().flatten();
+            found.scan(value.unwrap_or_default().as_bytes());
+        }
+        found.scan(body);
+        found
+    }
+
+    /// Whether an answer repeats one, as a redirect to a login page may. Such an answer must
+    /// stay out of shared data. With too many secrets to track, any answer might.
+    pub fn echoed_in(&self, answer: &[u8]) -> bool {
+        self.tails.len() == MAX_TAILS
+            || self.tails.iter().any(|tail| memchr::memmem::find(answer, tail).is_some())
+    }
+
+    /// Looks at words rather than syntax, which serves headers, cookies, forms and JSON alike.
+    /// No signature is verified: a forged `exp` only costs its sender a cache entry.
+    fn scan(&mut self, text: &[u8]) {
+        let text = Cow::from(percent_decode(text));
+        let in_token = |byte: &u8| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_');
+        for word in text.split(|byte| !in_token(byte)) {
+            if self.tails.len() < MAX_TAILS {
+                self.tails.extend(word.last_chunk());
+            }
+            self.expires = self.expires.into_iter().chain(expiry(word)).min();
+        }
+    }
+}
+
+/// The `exp` of a word that is a JWT's payload.
+fn expiry(word: &[u8]) -> Option<Millis> {
+    #[derive(serde::Deserialize)]
+    struct Claims {
+        exp: f64,
+    }
+    // The base64 of every JSON object starts so.
+    if word.first() != Some(&b'e') {
+        return None;
+    }
+    let claims: Claims = serde_json::from_slice(&URL_SAFE_NO_PAD.decode(word).ok()?).ok()?;
+    Some((claims.exp * 1000.0) as Millis)
+}

@@ -1,0 +1,42 @@
+//! The header changes that send an allowed request to its unit.
+
+use crate::check::Question;
+use crate::guard::Guarded;
+use crate::headers::{Edit, same_name};
+use crate::refusal::Refusal;
+use crate::verdict::Allow;
+
+pub fn edits<'a>(
+    question: &Question<'a>,
+    allow: &Allow<'a>,
+    guarded: &'a Guarded,
+) -> Result<Vec<Edit<'a>>, Refusal> {
+    let Question { config, rule, request, tags } = question;
+    let mut edits = Vec::with_capacity(8);
+
+    for (name, _) in request.headers.iter() {
+        if config.own_headers.iter().any(|own| same_name(name, own.as_bytes())) {
+            edits.push(Edit::Remove(name));
+        }
+    }
+
+    if let Some(rewrite) = &rule.modify.path {
+        edits.push(Edit::Set(":path", rewrite.apply(request, tags)?.into_bytes().into()));
+    }
+    rule.modify.request_headers.append_to(&mut edits, tags);
+
+    // The client's copies are gone by now, and adding costs Envoy less than setting.
+    for (name, value) in config.access_control.identity_headers.iter().zip(&allow.identity) {
+        edits.push(Edit::Add(name, (*value).into()));
+    }
+    let target = guarded.target();
+    if let Some(name) = &config.targets.scheme_header {
+        edits.push(Edit::Add(name, target.scheme().as_bytes().into()));
+    }
+    let authority = target.authority().as_bytes().into();
+    edits.push(match &config.targets.header {
+        Some(name) => Edit::Add(name, authority),
+        None => Edit::Set(":authority", authority),
+    });
+    Ok(edits)
+}

@@ -1,0 +1,130 @@
+//! Addresses in one canonical spelling, so that what is checked is what is forwarded.
+
+use std::borrow::Cow;
+use std::net::IpAddr;
+
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+const MAX_URI: usize = 2048;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Host {
+    /// Lower case, with no trailing dot.
+    Name(String),
+    /// Never an IPv4-mapped IPv6 address.
+    Ip(IpAddr),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Target<'a> {
+    #[serde(borrow)]
+    authority: Cow<'a, str>,
+    ip: Option<IpAddr>,
+    port: u16,
+    tls: bool,
+}
+
+/// Why an address is unusable. It never quotes the address, which may hold a password.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Flaw {
+    Malformed,
+    Scheme,
+    UserInfo,
+    Repeated,
+}
+
+impl Flaw {
+    pub fn sentence(self) -> &'static str {
+        match self {
+            Self::Malformed => "The unit's recorded address is not a host, host:port or URL.",
+            Self::Scheme => "The unit's recorded address is not http, https, ws or wss.",
+            Self::UserInfo => "The unit's recorded address holds user info.",
+            Self::Repeated => "The unit has more than one recorded address.",
+        }
+    }
+}
+
+impl Host {
+    /// Reads a name, an IPv4 address in any spelling that a resolver would, or bracketed IPv6.
+    pub fn parse(text: &str) -> Option<Self> {
+        match url::Host::parse(text).ok()? {
+            url::Host::Ipv4(ip) => Some(Self::Ip(ip.into())),
+            url::Host::Ipv6(ip) => Some(Self::Ip(ip.to_canonical())),
+            url::Host::Domain(mut name) => {
+                if name.ends_with('.') {
+                    name.pop();
+                }
+                // Resolvers take `_`, and Docker's container names have it.
+                let legal = |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_');
+                let label = |label: &str| matches!(label.len(), 1..=63) && label.bytes().all(legal);
+                (name.len() <= 253 && name.split('.').all(label)).then_some(Self::Name(name))
+            }
+        }
+    }
+}
+
+impl Target<'_> {
+    pub fn new(host: Host, port: u16, tls: bool) -> Self {
+        let (authority, ip) = match host {
+            Host::Name(name) => (format!("{name}:{port}"), None),
+            Host::Ip(ip @ IpAddr::V4(_)) => (format!("{ip}:{port}"), Some(ip)),
+            Host::Ip(ip @ IpAddr::V6(_)) => (format!("[{ip}]:{port}"), Some(ip)),
+        };
+        Self { authority: authority.into(), ip, port, tls }
+    }
+
+    /// Reads a recorded URI: `host:port`, a bare host, or a URL whose path is ignored.
+    pub fn parse(uri: &[u8], default_port: u16) -> Result<Self, Flaw> {
+        let uri = str::from_utf8(uri.trim_ascii()).map_err(|_| Flaw::Malformed)?;
+        // A URL parser would drop or reinterpret these, where other readers would not.
+        if uri.len() > MAX_URI || uri.bytes().any(|byte| byte.is_ascii_control() || byte == b'\\') {
+            return Err(Flaw::Malformed);
+        }
+        let (scheme, rest) = uri.split_once("://").map_or((None, uri), |(s, r)| (Some(s), r));
+        let (tls, default_port) = match scheme.map(str::to_ascii_lowercase).as_deref() {
+            None => (false, default_port),
+            Some("http" | "ws") => (false, 80),
+            Some("https" | "wss") => (true, 443),
+            Some(_) => return Err(Flaw::Scheme),
+        };
+        let authority = rest.split(['/', '?', '#']).next().unwrap_or_default();
+        if authority.contains('@') {
+            return Err(Flaw::UserInfo);
+        }
+        if scheme.is_none() && authority != rest {
+            return Err(Flaw::Malformed);
+        }
+        // Under a scheme that it knows, `url` would drop a port of 80.
+        let url = Url::parse(&["unit://", authority].concat()).map_err(|_| Flaw::Malformed)?;
+        match (url.host_str().and_then(Host::parse), url.port().unwrap_or(default_port)) {
+            (Some(host), port @ 1..) => Ok(Self::new(host, port, tls)),
+            _ => Err(Flaw::Malformed),
+        }
+    }
+
+    /// `host:port`, the port always written out.
+    pub fn authority(&self) -> &str {
+        &self.authority
+    }
+
+    pub fn host(&self) -> &str {
+        self.authority.rsplit_once(':').map_or("", |(host, _)| host)
+    }
+
+    pub fn ip(&self) -> Option<IpAddr> {
+        self.ip
+    }
+
+    pub fn port(&self) -> u16 {
+        self.port
+    }
+
+    pub fn scheme(&self) -> &'static str {
+        if self.tls { "https" } else { "http" }
+    }
+
+    pub fn is_tls(&self) -> bool {
+        self.tls
+    }
+}

@@ -1,0 +1,167 @@
+//! Reads the service's answer as an allow, a deny or a failure.
+
+use serde::{Deserialize, Serialize};
+
+use crate::Millis;
+use crate::config::Config;
+use crate::headers::Headers;
+use crate::target::{Flaw, Target};
+
+pub const MAX_DENY_BODY: usize = 4096;
+const DENY_HEADERS: [&str; 3] = ["www-authenticate", "location", "content-type"];
+
+/// What came back from a check. It has no headers if the connection broke.
+#[derive(Default)]
+pub struct Answer {
+    pub headers: Headers,
+    pub body: Vec<u8>,
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub enum Verdict<'a> {
+    Allow(#[serde(borrow)] Allow<'a>),
+    Deny(#[serde(borrow)] Deny<'a>),
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub struct Allow<'a> {
+    /// A value for each identity header, or none at all.
+    #[serde(borrow)]
+    pub identity: Vec<&'a [u8]>,
+    #[serde(borrow)]
+    pub recorded: Option<Result<Target<'a>, Flaw>>,
+    /// A value for each of `Config::answer_headers`.
+    #[serde(borrow)]
+    pub tags: Vec<&'a [u8]>,
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub struct Deny<'a> {
+    pub status: u16,
+    #[serde(borrow)]
+    pub headers: Vec<(&'a str, &'a [u8])>,
+    pub body: &'a [u8],
+}
+
+/// Why a check gave no verdict.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Failure {
+    NoCluster,
+    Unreachable,
+    Timeout,
+    BadStatus,
+}
+
+/// A verdict as the cache and waiting requests hold it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Packed(pub Vec<u8>);
+
+/// A verdict fresh from the service.
+pub struct Judged {
+    pub packed: Packed,
+    pub allows: bool,
+    /// The longest that the answer itself lets it be reused.
+    pub max_age: Option<Millis>,
+}
+
+impl Allow<'_> {
+    /// A 200 with neither a target nor an identity shows no sign that anything was checked.
+    pub fn is_blank(&self) -> bool {
+        self.recorded.is_none() && self.identity.iter().all(|value| value.is_empty())
+    }
+}
+
+impl Packed {
+    pub fn unpack(&self) -> Option<Verdict<'_>> {
+        postcard::from_bytes(&self.0).ok()
+    }
+}
+
+impl Failure {
+    pub const ALL: [Self; 4] = [Self::NoCluster, Self::Unreachable, Self::Timeout, Self::BadStatus];
+
+    pub fn code(self) -> &'static str {
+        match self {
+            Self::NoCluster => "no-cluster",
+            Self::Unreachable => "unreachable",
+            Self::Timeout => "timeout",
+            Self::BadStatus => "bad-status",
+        }
+    }
+}
+
+impl Answer {
+    pub fn judge(&self, config: &Config) -> Result<Judged, Failure> {
+        let status = self.headers.first(":status").and_then(number).ok_or(Failure::Unreachable)?;
+        // Envoy adds this to what the service sent, and not to the answers it makes up itself.
+        let from_service = || self.headers.first("x-envoy-upstream-service-time").is_some();
+        match status {
+            200 => self.allow(config),
+            300..=499 if status != 408 && status != 429 => self.deny(status),
+            503 if !from_service() => Err(Failure::Unreachable),
+            504 if !from_service() => Err(Failure::Timeout),
+            _ => Err(Failure::BadStatus),
+        }
+    }
+
+    fn allow(&self, config: &Config) -> Result<Judged, Failure> {
+        let read = |names: &[String]| -> Vec<_> {
+            names.iter().map(|name| self.headers.joined(name)).collect()
+        };
+        let mut identity = read(&config.access_control.identity_headers);
+        if identity.iter().all(Option::is_none) {
+            identity.clear();
+        }
+        let tags = read(&config.answer_headers);
+        let recorded = match self.headers.only(&config.access_control.target_header) {
+            Ok(uri) => uri.map(|uri| Target::parse(uri, config.targets.default_port)),
+            Err(_) => Some(Err(Flaw::Repeated)),
+        };
+        self.pack(&Verdict::Allow(Allow {
+            identity: identity.iter().map(|value| value.as_deref().unwrap_or_default()).collect(),
+            recorded,
+            tags: tags.iter().map(|value| value.as_deref().unwrap_or_default()).collect(),
+        }))
+    }
+
+    fn deny(&self, status: u16) -> Result<Judged, Failure> {
+        let named = |name| self.headers.values(name).map(move |value| (name, value));
+        self.pack(&Verdict::Deny(Deny {
+            status,
+            headers: DENY_HEADERS.into_iter().flat_map(named).collect(),
+            body: self.body.get(..MAX_DENY_BODY).unwrap_or(&self.body),
+        }))
+    }
+
+    fn pack(&self, verdict: &Verdict) -> Result<Judged, Failure> {
+        let packed = Packed(postcard::to_allocvec(verdict).map_err(|_| Failure::BadStatus)?);
+        Ok(match verdict {
+            Verdict::Allow(allow) if allow.is_blank() => {
+                Judged { packed, allows: false, max_age: Some(0) }
+            }
+            Verdict::Allow(_) => Judged { packed, allows: true, max_age: self.max_age() },
+            Verdict::Deny(_) => Judged { packed, allows: false, max_age: self.max_age() },
+        })
+    }
+
+    /// The strictest `Cache-Control` directive. `private` is none: each key is one caller's.
+    fn max_age(&self) -> Option<Millis> {
+        let limit = |directive: &[u8]| {
+            let mut words = directive.split(|byte| matches!(byte, b'=' | b'"'));
+            match words.next()?.trim_ascii().to_ascii_lowercase().as_slice() {
+                b"no-store" | b"no-cache" => Some(0),
+                b"max-age" | b"s-maxage" => {
+                    let seconds: Option<Millis> = words.find(|w| !w.is_empty()).and_then(number);
+                    Some(seconds.unwrap_or(0).saturating_mul(1000))
+                }
+                _ => None,
+            }
+        };
+        let values = self.headers.values("cache-control");
+        values.flat_map(|value| value.split(|byte| *byte == b',')).filter_map(limit).min()
+    }
+}
+
+fn number<N: std::str::FromStr>(text: &[u8]) -> Option<N> {
+    str::from_utf8(text.trim_ascii()).ok()?.parse().ok()
+}

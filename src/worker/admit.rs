@@ -1,0 +1,196 @@
+//! Takes a new request as far as its verdict.
+
+use std::rc::Rc;
+
+use super::asking::{Asked, NotAsked};
+use super::host::{Host, StreamId};
+use super::stream::{Source, State, Stream};
+use super::{Flow, Job, Worker};
+use crate::cache::{Dated, Lookup};
+use crate::headers::Headers;
+use crate::refusal::{Reason, Refusal};
+use crate::request::Request;
+use crate::verdict::Failure;
+use crate::{Millis, way};
+
+pub const BODY_DEADLINE: Millis = 10_000;
+
+impl Worker {
+    pub fn on_request(
+        &mut self,
+        host: &mut impl Host,
+        now: Millis,
+        id: StreamId,
+        headers: Headers,
+        has_body: bool,
+    ) -> Flow {
+        let config = Rc::clone(&self.config);
+        let planned = Request::read(&headers).map_err(|no| (None, no)).and_then(|request| {
+            let plan = way::plan(&config, &self.keys, &request, || host.route_policy(id))?;
+            let limit = self.body_limit(plan.rule).filter(|_| has_body && !request.is_upgrade());
+            match limit.zip(limit.and_then(|_| request.content_length())) {
+                Some((limit, length)) if length > limit as u64 => {
+                    Err((Some(plan.rule), too_large(limit)))
+                }
+                _ => Ok((plan, limit.is_some())),
+            }
+        });
+        let (plan, collect) = match planned {
+            Ok(planned) => planned,
+            Err((rule, refusal)) => return self.refuse(host, now, (id, rule, None), &refusal),
+        };
+        let (body, state) = (Vec::new(), State::Waiting);
+        let mut stream = Box::new(Stream { id, headers, body, plan, source: None, state });
+        if !collect {
+            return self.find_verdict(host, now, stream);
+        }
+        if !self.streams.has_room_for(&stream) || !self.streams.can_take_a_waiter() {
+            return self.refuse(host, now, stream.label(), &overloaded());
+        }
+        stream.state = State::Collecting { deadline: now + BODY_DEADLINE };
+        self.streams.keep(stream);
+        Flow::Collect
+    }
+
+    /// Whether the stream's body, or its WebSocket frames, may pass with no more thought.
+    pub fn is_open(&self, id: StreamId) -> bool {
+        self.streams.get(id).is_some_and(|stream| matches!(stream.state, State::Open(_)))
+    }
+
+    /// More of the body has come, `size` bytes in all. Trailers end it too.
+    pub fn on_body(
+        &mut self,
+        host: &mut impl Host,
+        now: Millis,
+        id: StreamId,
+        size: usize,
+        end: bool,
+    ) -> Flow {
+        let limit = match self.streams.get(id).map(|stream| (&stream.state, stream.plan.rule)) {
+            Some((State::Open(_), _)) => return Flow::Continue,
+            Some((State::Collecting { .. }, rule)) => self.body_limit(rule).unwrap_or(0),
+            // Letting a body on would take its unauthorized headers with it.
+            Some((State::Waiting, _)) | None => return Flow::Hold,
+        };
+        let Some(mut stream) = (end || size > limit).then(|| self.streams.take(id)).flatten()
+        else {
+            return Flow::Collect;
+        };
+        if size > limit {
+            return self.refuse(host, now, stream.label(), &too_large(limit));
+        }
+        stream.body = host.request_body(id, limit);
+        stream.plan.key = self.keys.with_body(stream.plan.key, &stream.body);
+        stream.state = State::Waiting;
+        self.find_verdict(host, now, stream)
+    }
+
+    fn find_verdict(&mut self, host: &mut impl Host, now: Millis, mut stream: Box<Stream>) -> Flow {
+        if !self.streams.has_room_for(&stream) {
+            return self.refuse(host, now, stream.label(), &overloaded());
+        }
+        let (key, policy) = (stream.plan.key, stream.plan.policy);
+        match self.cache.look_up(host, key, &policy, now) {
+            Lookup::Fresh(verdict) => {
+                host.add_to_metric(self.metrics.hits, 1);
+                stream.source = Some(Source::Hit);
+                return self.conclude(host, now, stream, verdict);
+            }
+            Lookup::Stale { allow, retry_at } if now < retry_at => {
+                return self.conclude_stale(host, now, stream, allow);
+            }
+            Lookup::Stale { allow, .. } if self.health.is_hanging(now) => {
+                // The caller goes ahead, and the check finds out for the next one.
+                self.cache.postpone(host, key, now + policy.timeout);
+                let _ = self.ask(host, now, &stream);
+                return self.conclude_stale(host, now, stream, allow);
+            }
+            Lookup::Stale { .. } | Lookup::Miss => {}
+        }
+
+        host.add_to_metric(self.metrics.misses, 1);
+        stream.source = Some(Source::Miss);
+        let can_wait = self.streams.can_take_a_waiter();
+        match if can_wait { self.ask(host, now, &stream) } else { Err(NotAsked::Overloaded) } {
+            Ok(Asked { check, shared }) => {
+                stream.source = Some(if shared { Source::Shared } else { Source::Miss });
+                self.checks.join(check, stream.id);
+                self.streams.keep(stream);
+                Flow::Hold
+            }
+            Err(NotAsked::Failed) => self.do_without(host, now, stream),
+            // A full worker says nothing of the service, so it is no ground for stale use.
+            Err(NotAsked::Overloaded) => self.refuse(host, now, stream.label(), &overloaded()),
+        }
+    }
+
+    /// The check that a request waited for has ended.
+    pub(super) fn release(
+        &mut self,
+        host: &mut impl Host,
+        now: Millis,
+        stream: Box<Stream>,
+        result: &Result<Dated, Failure>,
+    ) {
+        let id = stream.id;
+        let flow = match result {
+            Ok(verdict) => self.conclude(host, now, stream, verdict.clone()),
+            Err(_) => self.do_without(host, now, stream),
+        };
+        if flow == Flow::Continue {
+            host.resume(id);
+        }
+    }
+
+    /// Looks again, since another worker may have had a deny in the meantime.
+    fn do_without(&mut self, host: &mut impl Host, now: Millis, stream: Box<Stream>) -> Flow {
+        match self.cache.look_up(host, stream.plan.key, &stream.plan.policy, now) {
+            Lookup::Fresh(verdict) => self.conclude(host, now, stream, verdict),
+            Lookup::Stale { allow, .. } => self.conclude_stale(host, now, stream, allow),
+            Lookup::Miss => self.refuse(host, now, stream.label(), &unavailable()),
+        }
+    }
+
+    fn conclude_stale(
+        &mut self,
+        host: &mut impl Host,
+        now: Millis,
+        mut stream: Box<Stream>,
+        allow: Dated,
+    ) -> Flow {
+        host.add_to_metric(self.metrics.stale, 1);
+        stream.source = Some(Source::Stale);
+        self.conclude(host, now, stream, allow)
+    }
+
+    pub(super) fn queue_late_bodies(&mut self, now: Millis) {
+        for (id, state) in self.streams.states() {
+            if matches!(state, State::Collecting { deadline } if now >= *deadline) {
+                *state = State::Waiting;
+                self.jobs.push_back((id, Job::GiveUpOnBody));
+            }
+        }
+    }
+
+    pub(super) fn give_up_on_body(&mut self, host: &mut impl Host, now: Millis, stream: &Stream) {
+        let refusal = Reason::BodyTimeout.because("The request's body did not arrive within 10 s.");
+        self.refuse(host, now, stream.label(), &refusal);
+    }
+
+    fn body_limit(&self, rule: usize) -> Option<usize> {
+        self.config.rules.get(rule)?.forward_body
+    }
+}
+
+fn too_large(limit: usize) -> Refusal {
+    Reason::BodyTooLarge.because(format!("The request's body is over {limit} bytes."))
+}
+
+fn overloaded() -> Refusal {
+    Reason::Overloaded.because("The gateway holds too many requests. Try again shortly.")
+}
+
+pub fn unavailable() -> Refusal {
+    Reason::AccessControlUnavailable
+        .because("The access-control service gave no verdict. Try again shortly.")
+}

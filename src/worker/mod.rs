@@ -1,0 +1,156 @@
+//! One Envoy worker's share of the job: the streams it holds and the checks they wait for.
+//! Events come in with the time; everything else goes through `Host`.
+//!
+//! `admit` takes a request to its verdict, `asking` deals with the service, `outcome` acts on a
+//! verdict, and `recheck` watches streams that stay open.
+
+mod admit;
+mod asking;
+mod checks;
+mod health;
+pub mod host;
+mod metrics;
+mod outcome;
+mod recheck;
+mod stream;
+mod warnings;
+
+use std::collections::VecDeque;
+use std::rc::Rc;
+
+use crate::Millis;
+use crate::cache::{Cache, Dated, KeyMaker};
+use crate::config::Config;
+use crate::verdict::Failure;
+use checks::Checks;
+use health::Health;
+use host::{Host, StreamId};
+use metrics::Metrics;
+use stream::{State, Streams};
+use warnings::Warnings;
+
+const TICK: Millis = 100;
+/// Envoy carries out each reply or reset inside the one before it, so a few hundred from one
+/// callback overflow the stack. The rest wait for the next tick, which then comes at once.
+pub const JOBS_PER_CALLBACK: usize = 64;
+
+pub struct Worker {
+    config: Rc<Config>,
+    keys: KeyMaker,
+    cache: Cache,
+    streams: Streams,
+    checks: Checks,
+    /// At most one for each stream.
+    jobs: VecDeque<(StreamId, Job)>,
+    health: Health,
+    metrics: Metrics,
+    warnings: Warnings,
+    random: fastrand::Rng,
+    timers: Timers,
+}
+
+/// Whether a request may go on to the next filter.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Flow {
+    Continue,
+    /// Keep it, and slow the client down if it sends more.
+    Hold,
+    /// Keep it, and collect its body.
+    Collect,
+}
+
+enum Job {
+    Deliver(Rc<Result<Dated, Failure>>),
+    Recheck,
+    GiveUpOnBody,
+}
+
+struct Timers {
+    period: Millis,
+    next_sweep: Millis,
+    hurried: bool,
+}
+
+impl Worker {
+    pub fn new(host: &mut impl Host, config: Config, keys: KeyMaker, seed: u64) -> Self {
+        // Short enough that the most frequent recheck is not late.
+        let often = config.policies.shortest_recheck().unwrap_or(Millis::MAX);
+        let period = (often / 40).clamp(10, TICK);
+        host.tick_every(period);
+        Self {
+            keys,
+            cache: Cache::new(config.cache_entries),
+            streams: Streams::default(),
+            checks: Checks::default(),
+            jobs: VecDeque::new(),
+            health: Health::default(),
+            metrics: Metrics::new(host, &config),
+            warnings: Warnings::default(),
+            random: fastrand::Rng::with_seed(seed),
+            timers: Timers { period, next_sweep: 0, hurried: false },
+            config: Rc::new(config),
+        }
+    }
+
+    pub fn on_tick(&mut self, host: &mut impl Host, now: Millis) {
+        if !self.timers.hurried || now >= self.timers.next_sweep {
+            self.timers.next_sweep = now + self.timers.period;
+            self.give_up_on_lost_checks(host, now);
+            self.queue_late_bodies(now);
+            self.queue_rechecks(now);
+            self.metrics.show_open_streams(host, self.streams.open_count());
+            if let Some(failure) = self.health.take_news() {
+                self.metrics.show_health(host, failure);
+            }
+        }
+        self.run_jobs(host, now);
+    }
+
+    /// The response's headers have come, from the unit or from Envoy itself.
+    pub fn on_response(&mut self, host: &mut impl Host, id: StreamId) {
+        let Some(stream) = self.streams.get(id) else { return };
+        let State::Open(open) = &stream.state else {
+            // Envoy has answered in our place, and a second answer could crash it.
+            return self.on_end(id);
+        };
+        if host.unit_was_unreachable(id)
+            && self.cache.forget(host, stream.plan.key, open.verdict.asked_at)
+        {
+            host.add_to_metric(self.metrics.invalidations, 1);
+        }
+        if let Some(rule) = self.config.rules.get(stream.plan.rule) {
+            let mut edits = Vec::new();
+            rule.modify.response_headers.append_to(&mut edits, &stream.plan.tags);
+            host.edit_response(id, &edits);
+        }
+    }
+
+    pub fn on_end(&mut self, id: StreamId) {
+        self.streams.take(id);
+    }
+
+    /// The configuration is no longer in use, but its gauge is shared with the next one.
+    pub fn on_retire(&mut self, host: &mut impl Host) {
+        self.metrics.show_open_streams(host, 0);
+    }
+
+    fn run_jobs(&mut self, host: &mut impl Host, now: Millis) {
+        for _ in 0..JOBS_PER_CALLBACK {
+            let Some((id, job)) = self.jobs.pop_front() else { break };
+            let Some(stream) = self.streams.take(id) else { continue };
+            match (job, &stream.state) {
+                (Job::Deliver(result), State::Open(_)) => {
+                    self.conclude_recheck(host, now, stream, result.as_ref().as_ref().ok());
+                }
+                (Job::Deliver(result), _) => self.release(host, now, stream, &result),
+                (Job::Recheck, _) => self.recheck(host, now, stream),
+                (Job::GiveUpOnBody, _) => self.give_up_on_body(host, now, &stream),
+            }
+        }
+        let hurried = !self.jobs.is_empty();
+        if hurried != self.timers.hurried {
+            self.timers.hurried = hurried;
+            host.tick_every(if hurried { 1 } else { self.timers.period });
+        }
+    }
+}

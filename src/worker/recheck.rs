@@ -1,0 +1,122 @@
+//! Authorizes open streams again, and closes those that no longer pass.
+
+use super::checks::MAX_CHECKS;
+use super::host::Host;
+use super::stream::{State, Stream};
+use super::{Job, Worker};
+use crate::Millis;
+use crate::cache::{Dated, Lookup};
+use crate::verdict::{Packed, Verdict};
+use crate::way::Plan;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Closure {
+    Denied,
+    IdentityChanged,
+    TargetChanged,
+    Unavailable,
+}
+
+impl Closure {
+    pub const ALL: [Self; 4] =
+        [Self::Denied, Self::IdentityChanged, Self::TargetChanged, Self::Unavailable];
+
+    pub fn code(self) -> &'static str {
+        match self {
+            Self::Denied => "denied",
+            Self::IdentityChanged => "identity-changed",
+            Self::TargetChanged => "target-changed",
+            Self::Unavailable => "unavailable",
+        }
+    }
+
+    /// Compares what the service said, not where the stream went, so a split never closes one.
+    fn between(opened_under: &Packed, latest: &Packed) -> Option<Self> {
+        match (opened_under.unpack(), latest.unpack()) {
+            (Some(Verdict::Allow(old)), Some(Verdict::Allow(new))) => {
+                let identity = (old.identity != new.identity).then_some(Self::IdentityChanged);
+                identity.or((old.recorded != new.recorded).then_some(Self::TargetChanged))
+            }
+            _ => Some(Self::Denied),
+        }
+    }
+}
+
+/// Each key has its own moment in the period. That spreads rechecks out, and brings those that
+/// can share a check together. The period is a tenth short, to leave time for the check itself.
+pub fn next_after(plan: &Plan, now: Millis) -> Option<Millis> {
+    let every = plan.policy.recheck_every;
+    let period = every - every / 10;
+    let phase = plan.key.halves().1.checked_rem(period)?;
+    // Not at once: an ordinary request should be over before its first recheck.
+    let earliest = now + every / 20;
+    Some(earliest + period - (earliest + phase) % period)
+}
+
+impl Worker {
+    /// Rechecks get half of the checks, so that they cannot shut new requests out.
+    pub(super) fn queue_rechecks(&mut self, now: Millis) {
+        let room = (MAX_CHECKS / 2).saturating_sub(self.checks.count() + self.jobs.len());
+        let mut due = Vec::new();
+        for (id, state) in self.streams.states() {
+            if let State::Open(open) = state
+                && open.recheck_at.is_some_and(|at| at <= now)
+            {
+                due.push((id, &mut open.recheck_at));
+            }
+        }
+        if due.len() > room {
+            due.select_nth_unstable_by_key(room, |(_, at)| **at);
+        }
+        for (id, at) in due.into_iter().take(room) {
+            *at = None;
+            self.jobs.push_back((id, Job::Recheck));
+        }
+    }
+
+    pub(super) fn recheck(&mut self, host: &mut impl Host, now: Millis, stream: Box<Stream>) {
+        host.add_to_metric(self.metrics.rechecks, 1);
+        let Plan { key, policy, .. } = &stream.plan;
+        if let Lookup::Fresh(verdict) = self.cache.look_up(host, *key, policy, now) {
+            return self.conclude_recheck(host, now, stream, Some(&verdict));
+        }
+        match self.ask(host, now, &stream) {
+            Ok(asked) => {
+                self.checks.join(asked.check, stream.id);
+                self.streams.keep(stream);
+            }
+            Err(_) => self.conclude_recheck(host, now, stream, None),
+        }
+    }
+
+    /// `latest` is `None` if the recheck failed.
+    pub(super) fn conclude_recheck(
+        &mut self,
+        host: &mut impl Host,
+        now: Millis,
+        mut stream: Box<Stream>,
+        latest: Option<&Dated>,
+    ) {
+        let label = stream.label();
+        let State::Open(open) = &mut stream.state else { return };
+        open.recheck_at = next_after(&stream.plan, now);
+        let closure = match latest {
+            Some(latest) => {
+                open.failing_since = None;
+                Closure::between(&open.verdict.packed, &latest.packed)
+            }
+            None => {
+                let end = *open.failing_since.get_or_insert(now) + stream.plan.policy.recheck_grace;
+                // One last try as the grace runs out.
+                open.recheck_at = open.recheck_at.map(|at| at.min(end));
+                (now >= end).then_some(Closure::Unavailable)
+            }
+        };
+        let Some(closure) = closure else {
+            return self.streams.keep(stream);
+        };
+        self.metrics.count_closure(host, closure);
+        self.note(host, label, &["closed-", closure.code()].concat(), &open.target);
+        host.close(stream.id);
+    }
+}
