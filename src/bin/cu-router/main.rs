@@ -1,0 +1,49 @@
+//! The `cu-router` command: the module's own core, run on a file instead of in Envoy.
+
+mod check;
+mod document;
+mod explain;
+mod finding;
+mod gateway;
+mod plugins;
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// Checks and explains configurations of the cu-router Envoy filter.
+#[derive(Parser)]
+#[command(version)]
+enum Command {
+    /// Report errors and warnings; exit 1 if there is an error
+    Check {
+        /// JSON or YAML: a configuration, or manifests or an Envoy config that hold one; - for stdin
+        file: PathBuf,
+    },
+    /// Show a request's way, with credentials masked; nothing is sent
+    Explain(explain::Arguments),
+    /// Print the configuration's JSON Schema, for editors
+    Schema,
+}
+
+fn main() -> ExitCode {
+    // `Err` is what to print when the command fails.
+    let result = match Command::parse() {
+        Command::Check { file } => check::run(&file),
+        Command::Explain(arguments) => explain::run(&arguments),
+        Command::Schema => Ok(format!("{:#}\n", cu_router::tooling::schema())),
+    };
+    // A reader that has seen enough, as `head` does, is no error.
+    match result {
+        Ok(output) => {
+            let _ = std::io::stdout().write_all(output.as_bytes());
+            ExitCode::SUCCESS
+        }
+        Err(output) => {
+            let _ = std::io::stderr().write_all(output.as_bytes());
+            ExitCode::FAILURE
+        }
+    }
+}
