@@ -1,6 +1,8 @@
 # Tools that `.ci/install` fetched come first.
 export PATH := justfile_directory() / "target/tools/bin:" + env("PATH")
 
+import 'envoy/ship.just'
+
 # List the recipes
 default:
     @just --list

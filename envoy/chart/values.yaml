@@ -74,6 +74,61 @@ downloads:
   xdsListeners: []
 
 # The plugin configuration. The chart adds accessControl.cluster, targets.header and targets.schemeHeader.
+# This is the project's examples/texera.yaml, which explains each rule; their order matters.
 config:
   targets:
-    allow: [{host: "*.svc.cluster.local"}]
+    allow:
+      - {host: "*.texera-workflow-computing-unit-pool.svc.cluster.local", ports: [8085]}
+      - {host: "*.texera-jupyter-pool.svc.cluster.local", ports: [8888]}
+  rules:
+    - name: workflow-socket
+      match: {path: {exact: /wsapi/workflow-websocket}}
+      tags: {cuid: {query: cuid}}
+      cacheBy: [cuid]
+    - name: statistics
+      match: {path: {template: "/api/executions/{wid:number}/stats/{eid:number}"}}
+      tags: {cuid: {query: cuid}}
+      cacheBy: [cuid]
+    - name: download
+      match: {method: POST, path: {exact: /api/executions/result/export/local}}
+      tags: {cuid: {query: cuid}}
+      forwardBody: {maxBytes: 32768}
+    - name: export
+      match: {path: {prefix: /api/executions/result/export}}
+      tags: {cuid: {query: cuid}}
+      cacheBy: [cuid]
+    - name: delete-environments
+      match: {path: {template: "/api/pve/pves/{cuid:number}"}}
+      tags: {cuid: {query: cuid}}
+      cacheBy: [cuid]
+    - name: delete-package
+      match: {path: {template: "/api/pve/{cuid:number}/{environment}/packages/{package}"}}
+      tags: {cuid: {query: cuid}}
+      cacheBy: [cuid]
+    - name: environments
+      match: {path: {prefix: /api/pve}}
+      tags: {cuid: {query: cuid}}
+      cacheBy: [cuid]
+    - name: install-socket
+      match: {path: {prefix: /wsapi/pve}}
+      tags: {cuid: {query: cuid}}
+      cacheBy: [cuid]
+    - name: environments-short-path
+      match: {path: {prefix: /pve}}
+      tags: {cuid: {query: cuid}}
+      cacheBy: [cuid]
+    - name: other-socket
+      match: {path: {contains: /wsapi/workflow-websocket}}
+      tags: {cuid: {query: cuid}}
+    - name: other-executions
+      match: {path: {contains: /api/executions/}}
+      tags: {cuid: {query: cuid}}
+    - name: jupyter
+      match: {path: {template: "/jupyter/{uid:number}/**"}}
+      cacheBy: [uid]
+    - name: other
+  outbounds:
+    - name: in-cluster
+      selector: {cuid: "*"}
+      host: "computing-unit-{cuid}.texera-workflow-computing-unit-svc.texera-workflow-computing-unit-pool.svc.cluster.local"
+      port: 8085

@@ -11,6 +11,8 @@ spec:
     {{- else }}
     wellKnownCACertificates: System
     {{- end }}
+    # Envoy Gateway 1.6 and 1.7 would stop at TLS 1.2.
+    maxVersion: "1.3"
     # Few servers take a WebSocket over HTTP/2.
     alpnProtocols: [http/1.1]
 {{- else }}

@@ -13,6 +13,7 @@ pub mod service;
 mod stack;
 mod tls;
 mod token;
+pub mod tool;
 pub mod unit;
 
 use std::io::Write;

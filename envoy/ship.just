@@ -1,0 +1,78 @@
+# Packaging, and the tests that need more than rustup and Python. Recipes run from the repository's root.
+
+version := `sed -n '1,/^version/s/^version = "\(.*\)"/\1/p' Cargo.toml`
+
+# Where `image/` and `dist/` are written.
+out := "target"
+
+[private]
+layout := out / "image"
+[private]
+bundle := out / "dist" / "cu-router-" + version
+[private]
+annotate := "--manifest.annotation org.opencontainers.image"
+
+# No time, owner or umask of this machine gets into an archive.
+[private]
+archive := "tar --create --format=ustar --sort=name --mtime=@0 --owner=0 --group=0 --numeric-owner --mode=u=rwX,go=rX"
+
+# Build the module and print its path
+module:
+    @cargo run --quiet --example module
+
+# Build the OCI image in target/image (needs umoci and GNU tar)
+image revision=`git rev-parse HEAD` created=`git log -1 --format=%cI`:
+    rm -rf "{{ layout }}" "{{ layout }}-layer"
+    mkdir -p "{{ layout }}-layer"
+    cp "$({{ just_executable() }} module)" "{{ layout }}-layer/plugin.wasm"
+    cp LICENSE "{{ layout }}-layer"
+    {{ archive }} --directory "{{ layout }}-layer" --file "{{ layout }}-layer/layer.tar" LICENSE plugin.wasm
+    umoci init --layout "{{ layout }}"
+    umoci new --image "{{ layout }}:{{ version }}"
+    umoci raw add-layer --no-history --image "{{ layout }}:{{ version }}" "{{ layout }}-layer/layer.tar"
+    umoci config --no-history --image "{{ layout }}:{{ version }}" \
+        --os wasip1 --architecture wasm --created "{{ created }}" \
+        {{ annotate }}.title=cu-router \
+        {{ annotate }}.description="An Envoy filter that authorizes a request and routes it to its computing unit" \
+        {{ annotate }}.licenses=Apache-2.0 \
+        {{ annotate }}.version="{{ version }}" \
+        {{ annotate }}.revision="{{ revision }}" \
+        {{ annotate }}.created="{{ created }}" \
+        ${IMAGE_SOURCE:+{{ annotate }}.source="$IMAGE_SOURCE"}
+    umoci gc --layout "{{ layout }}"
+    rm -r "{{ layout }}-layer"
+
+# Push the image to REF, such as REGISTRY/cu-router:TAG, and print the reference to pin (needs crane)
+push REF: image
+    crane push "{{ layout }}" {{ quote(REF) }}
+
+# Gather the module, the image, the chart and the standalone configuration in target/dist
+dist: image
+    rm -rf "{{ out }}/dist"
+    mkdir -p "{{ bundle }}"
+    cp -R "$({{ just_executable() }} module)" "{{ layout }}" envoy/chart LICENSE "{{ bundle }}"
+    sed -e 's|target/.*/cu_router.wasm|cu_router.wasm|' -e 's|-c envoy/standalone|-c standalone|' \
+        -e "s|From the repository's root, with the module built|From this folder|" \
+        envoy/standalone.yaml > "{{ bundle }}/standalone.yaml"
+    cd "{{ bundle }}" && find * -type f | LC_ALL=C sort | xargs sha256sum > ../sums && mv ../sums SHA256SUMS
+    {{ archive }} --use-compress-program "gzip -n" --directory "{{ out }}/dist" \
+        --file "{{ bundle }}.tar.gz" "cu-router-{{ version }}"
+    cd "{{ out }}/dist" && sha256sum *.tar.gz | tee SHA256SUMS
+
+# Push the image to a registry on loopback, pull it, run it, run the dist, and build both twice
+test-image:
+    cargo test --test image -- --test-threads 1
+
+# Validate the chart against the CRDs in a folder, and run it on the Envoys of Envoy Gateway 1.6, 1.7 and 1.9
+test-gateway CRDS *args:
+    CRDS={{ quote(join(invocation_directory(), CRDS)) }} cargo test --test gateway -- {{ args }}
+
+# Reach, lose and find a unit across network namespaces (needs root)
+test-netns:
+    cargo test --test netns
+
+# Lint the chart, the workflow, and the tests that `cargo clippy --all-targets` leaves out
+lint-deploy:
+    helm lint --strict envoy/chart
+    actionlint
+    cargo clippy --test gateway --test image --test netns -- -D warnings

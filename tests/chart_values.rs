@@ -1,0 +1,24 @@
+//! The chart repeats two things that live elsewhere. Everything that needs Helm is in `gateway/`.
+
+use testbed::yaml;
+
+#[test]
+fn the_charts_default_configuration_is_the_texera_example() {
+    let mut example = yaml("examples/texera.yaml");
+    // The chart works these out itself.
+    for (section, field) in
+        [("accessControl", "cluster"), ("targets", "header"), ("targets", "schemeHeader")]
+    {
+        example[section].as_object_mut().unwrap().remove(field);
+    }
+    example.as_object_mut().unwrap().retain(|_, section| *section != serde_json::json!({}));
+
+    assert_eq!(yaml("envoy/chart/values.yaml")["config"], example);
+}
+
+#[test]
+fn the_chart_has_the_crates_version() {
+    let chart = yaml("envoy/chart/Chart.yaml");
+
+    assert_eq!([&chart["version"], &chart["appVersion"]], [env!("CARGO_PKG_VERSION"); 2]);
+}
