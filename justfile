@@ -14,3 +14,7 @@ demo *args:
 # Run the tests, through the Envoy in $ENVOY or the pinned one
 test *args:
     cargo test {{ args }}
+
+# Benchmark beside ext_authz and Lua (needs valgrind); `just bench help` lists the sections
+bench *args:
+    cargo bench --profile load --bench bench -- {{ args }}

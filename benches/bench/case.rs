@@ -1,0 +1,98 @@
+//! What is measured for each request: a set-up, and the request that it gets again and again.
+
+use testbed::Call;
+use testbed::serde_json::{Value, json};
+
+use crate::errand::{Errand, UNIT_PORT, user};
+use crate::setup::Setup;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
+pub enum Case {
+    Floor,
+    Lua,
+    Hit,
+    ExtAuthz,
+    Miss,
+    #[value(name = "rules-10")]
+    Rules10,
+    #[value(name = "rules-100")]
+    Rules100,
+}
+
+impl Case {
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Floor => "Floor",
+            Self::Lua => "Lua cache",
+            Self::Hit => "cu-router, hit",
+            Self::ExtAuthz => "ext_authz",
+            Self::Miss => "cu-router, miss",
+            Self::Rules10 => "cu-router, 10 rules",
+            Self::Rules100 => "cu-router, 100 rules",
+        }
+    }
+
+    pub fn setup(self) -> Setup {
+        match self {
+            Self::Floor => Setup::Floor,
+            Self::Lua => Setup::Lua,
+            Self::ExtAuthz => Setup::ExtAuthz,
+            Self::Hit => Setup::texera().lasting(),
+            Self::Miss => Setup::texera(),
+            Self::Rules10 => Setup::CuRouter(many_rules(10)).lasting(),
+            Self::Rules100 => Setup::CuRouter(many_rules(100)).lasting(),
+        }
+    }
+
+    /// Whether every request must reach the service. If not, none may after the first.
+    pub fn asks(self) -> bool {
+        matches!(self, Self::ExtAuthz | Self::Miss)
+    }
+
+    pub fn errand(self) -> Errand {
+        let (user, token) = (user(1), user(1).token());
+        if !matches!(self, Self::Rules10 | Self::Rules100) {
+            return Errand::statistics(&user, &token);
+        }
+        let (subject, view) = reports(1).next().expect("a report");
+        let call = Call::get(format!("/api/executions/12/stats/34/{subject}/{view}?cuid=1"));
+        let target = format!("computing-unit-1.{subject}-{view}.{POOLS}:{UNIT_PORT}");
+        Errand { target, ..Errand::by(&user, call) }.bearer(&token)
+    }
+}
+
+const POOLS: &str = "texera-workflow-computing-unit-pool.svc.cluster.local";
+const SUBJECTS: &str = "console errors inputs links memory outputs ports results workers operators";
+const VIEWS: &str = "count detail history latest peak rate sample schema total summary";
+
+/// The last `count` of a hundred pairs.
+fn reports(count: usize) -> impl Iterator<Item = (&'static str, &'static str)> {
+    let pairs = SUBJECTS.split(' ').flat_map(|s| VIEWS.split(' ').map(move |view| (s, view)));
+    pairs.skip(100 - count)
+}
+
+/// A hard case: the templates differ only after two captures, and each has an outbound of its own.
+fn many_rules(count: usize) -> Value {
+    let rule_and_outbound = |(subject, view)| {
+        let name = format!("{subject}-{view}");
+        let path = format!("/api/executions/{{wid:number}}/stats/{{eid:number}}/{subject}/{view}");
+        let rule = json!({
+            "name": name,
+            "match": {"method": "GET", "path": {"template": path}},
+            "tags": {"cuid": {"query": "cuid"}},
+            "cacheBy": ["cuid"],
+            "destination": {"pool": name},
+        });
+        let outbound = json!({
+            "name": name,
+            "selector": {"pool": name, "cuid": "*"},
+            "host": format!("computing-unit-{{cuid}}.{name}.{POOLS}"),
+        });
+        (rule, outbound)
+    };
+    let (rules, outbounds): (Vec<_>, Vec<_>) = reports(count).map(rule_and_outbound).unzip();
+    let mut configuration = testbed::yaml("examples/texera.yaml");
+    configuration["rules"] = json!(rules);
+    configuration["outbounds"] = json!(outbounds);
+    configuration
+}

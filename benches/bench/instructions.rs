@@ -1,0 +1,144 @@
+//! Instructions for each request in the whole Envoy process, counted by callgrind.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use clap::ValueEnum;
+use futures_util::{StreamExt, stream};
+use tokio::process::Command;
+
+use crate::case::Case;
+use crate::report::{Goal, Report, thousands};
+use crate::rig::Rig;
+
+const WARM_UP: u64 = 3200;
+const WINDOW: u64 = 500;
+const MOST_WINDOWS: usize = 10;
+/// Two windows in a row must agree this well. They would not while a JIT is still at work.
+const STEADY: f64 = 0.005;
+const IDLE: Duration = Duration::from_secs(2);
+
+pub async fn run(report: &mut Report, cases: &[Case]) {
+    // A count does not depend on what else the machine does, so two can run at once.
+    let counting = stream::iter(cases).map(async |&case| (case, count(case).await));
+    let counts: BTreeMap<_, _> = counting.buffer_unordered(2).collect().await;
+    let ratio = |case, base| Some(counts.get(&case)? / counts.get(&base)?);
+
+    let row = |(&case, &count): (&Case, &f64)| {
+        let to_floor = ratio(case, Case::Floor).map(|ratio| format!("{ratio:.2}"));
+        [
+            case.label().into(),
+            thousands((count / 100.0).round() * 100.0),
+            to_floor.unwrap_or_default(),
+        ]
+    };
+    report.table(
+        "instructions",
+        ["Set-up", "Instructions", "To the floor"],
+        counts.iter().map(row),
+    );
+    for (work, case, base, must, aim) in [
+        ("Cache hit: instructions, to the floor's", Case::Hit, Case::Floor, 1.40, 1.16),
+        ("Cache miss: instructions, to ext_authz's", Case::Miss, Case::ExtAuthz, 1.30, 1.0),
+        ("100 rules and outbounds: instructions, to 10", Case::Rules100, Case::Rules10, 1.15, 1.0),
+    ] {
+        report.goals.extend(ratio(case, base).map(|got| Goal {
+            work,
+            got,
+            must,
+            aim,
+            decimals: 2,
+        }));
+    }
+}
+
+async fn count(case: Case) -> f64 {
+    let name = case.to_possible_value().expect("a name").get_name().to_owned();
+    let callgrind = Callgrind::new(&name);
+    let rig = Rig::start_with(case.setup(), |l| l.workers(1).wrapper(callgrind.command())).await;
+    let (mut errand, connection) = (rig.fit(case.errand()), rig.connect().await);
+    rig.dns.set(errand.target.split(':').next().expect("a host"), &[rig.pool]);
+    let mut send = async |requests| {
+        for _ in 0..requests {
+            if case == Case::Miss {
+                errand.renew();
+            }
+            errand.run(&connection).await;
+        }
+    };
+    send(WARM_UP).await;
+    control(&rig, "--instr=on").await;
+    send(50).await;
+
+    // Timers fire as often as ever while requests crawl, so their share is taken out.
+    let (idle, idled) = callgrind.measure(&rig, tokio::time::sleep(IDLE)).await;
+    let mut windows: Vec<f64> = Vec::new();
+    while windows.len() < MOST_WINDOWS {
+        let checks = rig.service.checks();
+        let (total, seconds) = callgrind.measure(&rig, send(WINDOW)).await;
+        let expected = if case.asks() { WINDOW } else { 0 };
+        assert_eq!(rig.service.checks() - checks, expected, "checks made by {name}");
+        let timers = idle / idled * seconds;
+        windows.push((total - timers) / WINDOW as f64);
+        if let [.., a, b] = windows[..]
+            && (a / b - 1.0).abs() < STEADY
+        {
+            let (timers, dump) = (timers / WINDOW as f64, callgrind.dump.display());
+            eprintln!(
+                "{name}: {windows:.0?} and {timers:.0} for timers; {WINDOW} requests in {dump}"
+            );
+            return a.midpoint(b);
+        }
+    }
+    panic!("{name} never settled: {windows:.0?}");
+}
+
+struct Callgrind {
+    scratch: tempfile::TempDir,
+    /// Where the latest measurement is kept.
+    dump: PathBuf,
+}
+
+impl Callgrind {
+    fn new(name: &str) -> Self {
+        let dir = testbed::target_dir().join("bench");
+        fs::create_dir_all(&dir).expect("a writable target directory");
+        let scratch = tempfile::tempdir_in(&dir).expect("a directory for dumps");
+        Self { scratch, dump: dir.join(format!("{name}.callgrind")) }
+    }
+
+    fn command(&self) -> Vec<String> {
+        let words = "valgrind --tool=callgrind --instr-atstart=no --smc-check=all".split(' ');
+        let out = format!("--callgrind-out-file={}/out", self.scratch.path().display());
+        words.map(String::from).chain([out]).collect()
+    }
+
+    /// The instructions and the seconds that passed during the work.
+    async fn measure(&self, rig: &Rig, work: impl Future) -> (f64, f64) {
+        let began = Instant::now();
+        control(rig, "--zero").await;
+        work.await;
+        let seconds = began.elapsed().as_secs_f64();
+        control(rig, "--dump").await;
+        let files = fs::read_dir(self.scratch.path()).expect("the directory for dumps");
+        // Dumps are `out.1`, `out.2` and so on, and each earlier one has been moved away.
+        let dump = files.flatten().map(|file| file.path()).find(|path| path.extension().is_some());
+        fs::rename(dump.expect("a dump"), &self.dump).expect("a rename within one directory");
+        (total(&self.dump), seconds)
+    }
+}
+
+async fn control(rig: &Rig, option: &str) {
+    let pid = rig.envoy.pid().to_string();
+    let output = Command::new("callgrind_control").args([option, &pid]).output().await;
+    let output = output.expect("callgrind_control, which comes with valgrind");
+    assert!(String::from_utf8_lossy(&output.stdout).contains("OK."), "{option}: {output:?}");
+}
+
+fn total(dump: &Path) -> f64 {
+    let text = fs::read_to_string(dump).expect("a dump");
+    let total = text.lines().rev().find_map(|line| line.strip_prefix("totals: "));
+    total.and_then(|total| total.parse().ok()).expect("a total in the dump")
+}
