@@ -26,7 +26,8 @@ static_resources:
   listeners:
     - name: gateway
       address: {socket_address: {address: 127.0.0.1, port_value: 10000}} # Yours
-      per_connection_buffer_limit_bytes: 32768
+      # Above any `forwardBody.maxBytes`: past this, Envoy answers 413 before cu-router can.
+      per_connection_buffer_limit_bytes: 65536
       filter_chains:
         - filters:
             - name: envoy.filters.network.http_connection_manager
@@ -177,7 +178,7 @@ static_resources:
     - name: access-control
       type: STRICT_DNS
       dns_lookup_family: V4_PREFERRED
-      connect_timeout: 1s
+      connect_timeout: 3s
       # The defaults are 1,024, for all hosts of a cluster together.
       circuit_breakers: &room
         thresholds: [{max_connections: 100000, max_pending_requests: 100000, max_requests: 100000}]
@@ -195,6 +196,10 @@ static_resources:
       # A remote unit can vanish without closing its connections.
       upstream_connection_options: &keepalive
         tcp_keepalive: {keepalive_time: 30, keepalive_interval: 10, keepalive_probes: 3}
+      # Keepalive covers only silence. This is Linux's TCP_USER_TIMEOUT (remove it elsewhere): it gives
+      # up on a unit that takes no data for 10 s, whether it is gone or just not reading an upload.
+      upstream_bind_config: &user-timeout
+        socket_options: [{level: 6, name: 18, int_value: 10000}]
       cluster_type: &forward-proxy
         name: envoy.clusters.dynamic_forward_proxy
         typed_config:
@@ -208,6 +213,7 @@ static_resources:
       per_connection_buffer_limit_bytes: 32768
       circuit_breakers: *room
       upstream_connection_options: *keepalive
+      upstream_bind_config: *user-timeout
       cluster_type: *forward-proxy
       transport_socket:
         name: envoy.transport_sockets.tls

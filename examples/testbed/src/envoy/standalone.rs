@@ -20,6 +20,9 @@ impl Standalone {
         let endpoints = &mut this.cluster("access-control")["load_assignment"]["endpoints"];
         endpoints[0]["lb_endpoints"][0]["endpoint"]["address"] = socket_address(service);
         this.trust(&Authority::generate());
+        if cfg!(not(target_os = "linux")) {
+            this.clusters().iter_mut().for_each(|c| c["upstream_bind_config"] = Value::Null);
+        }
         this
     }
 
@@ -69,8 +72,7 @@ impl Standalone {
     /// resolves names by itself, and no filter looks at what they resolve to.
     pub fn without_resolving_filters(&mut self) {
         let kept = ["cu-router", "envoy.filters.http.router"];
-        self.filters()
-            .retain(|filter| kept.iter().any(|name| filter["name"] == *name));
+        self.filters().retain(|filter| kept.iter().any(|name| filter["name"] == *name));
     }
 
     /// Envoy's settings for the plugin.
