@@ -35,11 +35,7 @@ impl Dns {
                 }
             }
         });
-        Self {
-            addr,
-            records,
-            task,
-        }
+        Self { addr, records, task }
     }
 
     pub fn addr(&self) -> SocketAddr {

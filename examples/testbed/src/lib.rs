@@ -27,7 +27,7 @@ pub use dns::Dns;
 pub use envoy::{Envoy, Launch, Standalone};
 pub use module::module;
 pub use service::{Access, Answer, Behaviour, Service};
-pub use stack::{Stack, pod_name};
+pub use stack::{Stack, example, pod_name};
 pub use tls::Authority;
 pub use token::User;
 pub use unit::{Echo, Unit};

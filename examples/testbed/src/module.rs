@@ -17,9 +17,7 @@ pub fn module() -> &'static Path {
 fn build() -> PathBuf {
     step(
         &format!("Making sure that Rust has the {TARGET} target"),
-        Command::new("rustup")
-            .args(["--quiet", "target", "add", TARGET])
-            .current_dir(root()),
+        Command::new("rustup").args(["--quiet", "target", "add", TARGET]).current_dir(root()),
     );
     step(
         "Building the module",

@@ -64,12 +64,7 @@ impl Server {
         let listener = bind(self.addr).and_then(|socket| socket.listen(4096));
         let listener = listener.unwrap_or_else(|e| panic!("cannot listen on {}: {e}", self.addr));
         let stopped = CancellationToken::new();
-        let accepting = accept(
-            listener,
-            self.tls.clone(),
-            self.handler.clone(),
-            stopped.clone(),
-        );
+        let accepting = accept(listener, self.tls.clone(), self.handler.clone(), stopped.clone());
         *self.running.lock().unwrap() = Some((stopped.drop_guard(), tokio::spawn(accepting)));
     }
 

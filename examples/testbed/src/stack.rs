@@ -15,6 +15,20 @@ pub fn pod_name(cuid: u32) -> String {
     )
 }
 
+/// The configuration in `examples/<name>.yaml`, with its ports fitted to units on free ports:
+/// outbounds lead to `port`, and the guard takes any.
+pub fn example(name: &str, port: u16) -> Value {
+    let mut configuration = crate::yaml(format!("examples/{name}.yaml"));
+    configuration["targets"]["defaultPort"] = port.into();
+    for (list, field) in [("/targets/allow", "ports"), ("/outbounds", "port")] {
+        let entries = configuration.pointer_mut(list).and_then(Value::as_array_mut);
+        for entry in entries.into_iter().flatten().filter_map(Value::as_object_mut) {
+            entry.remove(field);
+        }
+    }
+    configuration
+}
+
 /// The service, DNS, two units and Envoy.
 ///
 /// The units are `unit-1` and `unit-2`, recorded under their [`pod_name`]s. User 1 may write to
@@ -44,10 +58,7 @@ impl Stack {
     ) -> Self {
         let service = Service::start(LOOPBACK).await;
         let dns = Dns::start(LOOPBACK).await;
-        let units = [
-            Unit::start("unit-1", LOOPBACK).await,
-            Unit::start("unit-2", LOOPBACK).await,
-        ];
+        let units = [Unit::start("unit-1", LOOPBACK).await, Unit::start("unit-2", LOOPBACK).await];
         for (id, unit) in (1..).zip(&units) {
             dns.set(&pod_name(id), &[unit.addr().ip()]);
             service.set_uri(id, format!("{}:{}", pod_name(id), unit.addr().port()));
@@ -57,17 +68,8 @@ impl Stack {
         let mut bootstrap = Standalone::new(service.addr(), configuration);
         bootstrap.trust(&authority);
         edit(&mut bootstrap);
-        let envoy = launch(Launch::new(bootstrap.0.clone()).dns(dns.addr()))
-            .start()
-            .await;
-        Self {
-            envoy,
-            service,
-            dns,
-            units,
-            authority,
-            bootstrap,
-        }
+        let envoy = launch(Launch::new(bootstrap.0.clone()).dns(dns.addr())).start().await;
+        Self { envoy, service, dns, units, authority, bootstrap }
     }
 
     /// Where Envoy listens.

@@ -13,9 +13,7 @@ impl Authority {
     pub fn generate() -> Self {
         let mut params = CertificateParams::default();
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-        params
-            .distinguished_name
-            .push(DnType::CommonName, "testbed");
+        params.distinguished_name.push(DnType::CommonName, "testbed");
         let key = KeyPair::generate().expect("a key");
         Self(CertifiedIssuer::self_signed(params, key).expect("a root certificate"))
     }
@@ -32,6 +30,7 @@ impl Authority {
         let certificate = CertificateParams::new(names)
             .and_then(|params| params.signed_by(&key, &self.0))
             .expect("a certificate");
+        #[expect(deprecated, reason = "the other provider takes minutes to compile")]
         let config = ServerConfig::builder_with_provider(ring::default_provider().into())
             .with_safe_default_protocol_versions()
             .expect("TLS versions")

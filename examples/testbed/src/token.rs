@@ -29,11 +29,7 @@ struct Claims<'a> {
 impl User {
     /// The user named `user-<id>`.
     pub fn new(id: u32) -> Self {
-        Self {
-            id,
-            name: format!("user-{id}"),
-            email: Some(format!("user-{id}@example.com")),
-        }
+        Self { id, name: format!("user-{id}"), email: Some(format!("user-{id}@example.com")) }
     }
 
     /// A token good for seven days. Each second gives another, so keep it to hit the cache.
@@ -43,11 +39,8 @@ impl User {
 
     /// A token that expires after `life`, in whole seconds.
     pub fn token_for(&self, life: Duration) -> String {
-        let claims = Claims {
-            user: self,
-            role: "REGULAR",
-            exp: get_current_timestamp() + life.as_secs(),
-        };
+        let claims =
+            Claims { user: self, role: "REGULAR", exp: get_current_timestamp() + life.as_secs() };
         let key = EncodingKey::from_secret(SECRET);
         jsonwebtoken::encode(&Header::default(), &claims, &key).expect("claims are JSON")
     }

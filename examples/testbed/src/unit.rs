@@ -153,9 +153,7 @@ async fn describe(unit: String, request: &mut Request<Incoming>) -> Echo {
         unit,
         method: request.method().to_string(),
         path: request.uri().to_string(),
-        headers: headers
-            .map(|(n, v)| (n.to_string(), latin1(v.as_bytes())))
-            .collect(),
+        headers: headers.map(|(n, v)| (n.to_string(), latin1(v.as_bytes()))).collect(),
         body_length,
         body_sha256: hex::encode(body.finish()),
     }

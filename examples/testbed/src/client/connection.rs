@@ -37,9 +37,7 @@ impl Connection {
     /// HTTP/2 in plain text, with prior knowledge.
     pub async fn http2(to: SocketAddr) -> Self {
         let io = TokioIo::new(dial(to).await);
-        let (sender, driver) = http2::handshake(TokioExecutor::new(), io)
-            .await
-            .expect("HTTP/2");
+        let (sender, driver) = http2::handshake(TokioExecutor::new(), io).await.expect("HTTP/2");
         tokio::spawn(driver);
         Self(Sender::Http2(sender))
     }
@@ -60,9 +58,7 @@ impl Connection {
         Ok(Reply {
             status: head.status.into(),
             headers: head.headers,
-            body: patiently("a reply's body", body.collect())
-                .await?
-                .to_bytes(),
+            body: patiently("a reply's body", body.collect()).await?.to_bytes(),
         })
     }
 
@@ -79,9 +75,7 @@ impl Connection {
             match &self.0 {
                 Sender::Http1(sender) => {
                     *request.uri_mut() = call.path.parse().expect("a path");
-                    request
-                        .headers_mut()
-                        .insert("host", call.host.parse().expect("a host"));
+                    request.headers_mut().insert("host", call.host.parse().expect("a host"));
                     let mut sender = sender.lock().await;
                     sender.ready().await?;
                     sender.send_request(request).await

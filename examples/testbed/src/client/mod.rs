@@ -68,11 +68,8 @@ impl Call {
 
     /// Sets a URL-encoded form as the body.
     pub fn form(self, fields: &[(&str, &str)]) -> Self {
-        let form = form_urlencoded::Serializer::new(String::new())
-            .extend_pairs(fields)
-            .finish();
-        self.header("content-type", "application/x-www-form-urlencoded")
-            .body(form)
+        let form = form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish();
+        self.header("content-type", "application/x-www-form-urlencoded").body(form)
     }
 
     /// Sends it over a new HTTP/1.1 connection, and panics if no whole reply comes.
@@ -95,10 +92,7 @@ impl Reply {
 
     /// The status, and cu-router's reason if the answer is its own, else "".
     pub fn outcome(&self) -> (u16, &str) {
-        (
-            self.status,
-            self.header("x-cu-router-reason").unwrap_or_default(),
-        )
+        (self.status, self.header("x-cu-router-reason").unwrap_or_default())
     }
 
     pub fn text(&self) -> String {

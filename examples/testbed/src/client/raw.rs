@@ -29,11 +29,7 @@ impl Raw {
         let mut received = Vec::new();
         loop {
             let read = patiently("a reply", self.0.read_buf(&mut received)).await;
-            assert!(
-                matches!(read, Ok(1..)),
-                "cut off after {}",
-                received.escape_ascii()
-            );
+            assert!(matches!(read, Ok(1..)), "cut off after {}", received.escape_ascii());
             if let Some(reply) = whole(&received) {
                 return reply;
             }

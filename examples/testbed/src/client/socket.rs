@@ -45,10 +45,7 @@ impl Socket {
             Err(e) => panic!("no handshake: {e}"),
         };
         let first = patiently("the unit's first message", stream.next()).await;
-        let first = first
-            .expect("an open socket")
-            .expect("a message")
-            .into_data();
+        let first = first.expect("an open socket").expect("a message").into_data();
         let echo = serde_json::from_slice(&first).expect("an echo");
         Ok(Self { echo, stream })
     }

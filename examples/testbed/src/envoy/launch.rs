@@ -85,6 +85,8 @@ impl Launch {
 
     /// The error is Envoy's log.
     pub async fn try_start(mut self) -> Result<Envoy, String> {
+        // Envoy inherits it. The usual 1,024 is too few for a burst.
+        rlimit::increase_nofile_limit(u64::MAX).expect("the limit on open files");
         let (resolver, own_dns) = match self.dns {
             Some(server) => (server, None),
             None => {
@@ -92,19 +94,11 @@ impl Launch {
                 (dns.addr(), Some(dns))
             }
         };
-        let dir = tempfile::Builder::new()
-            .prefix("cu-router-")
-            .tempdir()
-            .expect("a temporary directory");
+        let dir =
+            tempfile::Builder::new().prefix("cu-router-").tempdir().expect("a temporary directory");
         let bootstrap = self.write_bootstrap(dir.path(), resolver);
         let process = Process::spawn(&mut self.command(dir.path(), &bootstrap));
-        let mut envoy = Envoy {
-            process,
-            dir,
-            resolver,
-            listeners: Vec::new(),
-            _dns: own_dns,
-        };
+        let mut envoy = Envoy { process, dir, resolver, listeners: Vec::new(), _dns: own_dns };
 
         let began = Instant::now();
         while !envoy.is_ready().await {

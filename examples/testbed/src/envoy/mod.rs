@@ -42,9 +42,7 @@ impl Envoy {
     /// The address of a listener that was there at the start.
     pub fn listener(&self, name: &str) -> SocketAddr {
         let found = self.listeners.iter().find(|(n, _)| n == name);
-        found
-            .unwrap_or_else(|| panic!("no listener is named {name}"))
-            .1
+        found.unwrap_or_else(|| panic!("no listener is named {name}")).1
     }
 
     pub fn pid(&self) -> u32 {
@@ -117,27 +115,18 @@ impl Envoy {
     }
 
     pub async fn until_stat(&self, name: &str, value: u64) {
-        until(&format!("{name} is {value}"), async || {
-            self.stat(name).await == value
-        })
-        .await;
+        until(&format!("{name} is {value}"), async || self.stat(name).await == value).await;
     }
 
     pub async fn until_metric(&self, name: &str, value: u64) {
-        self.until_stat(&format!("wasmcustom.cu_router.{name}"), value)
-            .await;
+        self.until_stat(&format!("wasmcustom.cu_router.{name}"), value).await;
     }
 
     /// Major and minor, such as `(1, 40)`.
     pub async fn version(&self) -> (u32, u32) {
         let info = self.admin_json("/server_info").await;
-        let release = info["version"]
-            .as_str()
-            .and_then(|build| build.split('/').nth(1));
-        let mut numbers = release
-            .expect("a version")
-            .split('.')
-            .map_while(|n| n.parse().ok());
+        let release = info["version"].as_str().and_then(|build| build.split('/').nth(1));
+        let mut numbers = release.expect("a version").split('.').map_while(|n| n.parse().ok());
         numbers.next().zip(numbers.next()).expect("a version")
     }
 
@@ -154,10 +143,7 @@ impl Envoy {
             let socket = &listener["local_address"]["socket_address"];
             let ip = socket["address"].as_str()?.parse().ok()?;
             let port = socket["port_value"].as_u64()?.try_into().ok()?;
-            Some((
-                listener["name"].as_str()?.to_owned(),
-                SocketAddr::new(ip, port),
-            ))
+            Some((listener["name"].as_str()?.to_owned(), SocketAddr::new(ip, port)))
         };
         let listeners = listing["listener_statuses"].as_array();
         listeners.into_iter().flatten().filter_map(bound).collect()
@@ -169,10 +155,8 @@ impl Drop for Envoy {
     fn drop(&mut self) {
         if std::thread::panicking() {
             for text in [self.log(), self.access_log()] {
-                let lines: Vec<_> = text
-                    .lines()
-                    .filter(|line| !line.contains("][info]["))
-                    .collect();
+                let lines: Vec<_> =
+                    text.lines().filter(|line| !line.contains("][info][")).collect();
                 eprintln!("{}", lines[lines.len().saturating_sub(25)..].join("\n"));
             }
         }

@@ -15,11 +15,7 @@ impl Process {
         let child = command.spawn();
         let child = child.unwrap_or_else(|e| panic!("cannot run {:?}: {e}", command.get_program()));
         let watchdog = Command::new("sh")
-            .args([
-                "-c",
-                r#"read -r _; kill -KILL "$0""#,
-                &child.id().to_string(),
-            ])
+            .args(["-c", r#"read -r _; kill -KILL "$0""#, &child.id().to_string()])
             .stdin(Stdio::piped())
             .stdout(Stdio::null())
             .stderr(Stdio::null())

@@ -54,9 +54,7 @@ pub(super) fn use_resolver(config: &mut Value, server: SocketAddr) -> Value {
             "dns_resolver_options": {"no_default_search_domain": true},
         },
     });
-    each_dns_cache(config, &|cache| {
-        cache["typed_dns_resolver_config"] = resolver.clone()
-    });
+    each_dns_cache(config, &|cache| cache["typed_dns_resolver_config"] = resolver.clone());
     resolver
 }
 
@@ -65,8 +63,7 @@ impl Envoy {
     /// its port. Needs [`super::Launch::dynamic`].
     pub async fn set_listeners(&self, listeners: &[Value]) -> bool {
         let accepted = self.update(LISTENERS, listeners).await;
-        self.until_stat("listener_manager.total_listeners_warming", 0)
-            .await;
+        self.until_stat("listener_manager.total_listeners_warming", 0).await;
         accepted
     }
 
@@ -84,10 +81,7 @@ impl Envoy {
         use_resolver(&mut resources, self.resolver);
         kind.write(self.dir(), resources);
         // One thread serves both the update and the admin interface, so an attempt that shows is over.
-        until("Envoy reads the update", async || {
-            count("attempt").await > attempts
-        })
-        .await;
+        until("Envoy reads the update", async || count("attempt").await > attempts).await;
         count("success").await > successes
     }
 }

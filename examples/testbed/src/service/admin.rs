@@ -29,19 +29,14 @@ pub(super) fn answer(state: &State, request: &Check) -> Answer {
 fn obey(state: &State, request: &Check) -> Option<String> {
     let segments: Vec<_> = request.path.split('/').skip(2).collect();
     let (&kind, ids) = segments.split_first()?;
-    let ids: Vec<u32> = ids
-        .iter()
-        .map(|id| id.parse().ok())
-        .collect::<Option<_>>()?;
+    let ids: Vec<u32> = ids.iter().map(|id| id.parse().ok()).collect::<Option<_>>()?;
     let body = str::from_utf8(&request.body).ok()?.trim();
     let mut ledger = state.ledger.lock().unwrap();
     match (request.method.as_str(), kind, &ids[..]) {
         ("GET", "tokens", &[user]) => return Some(User::new(user).token()),
         ("GET", "checks", []) => return Some(format!("{}\n", state.checks.load(SeqCst))),
         ("PUT", "grants", &[user, unit]) => {
-            let access = [Access::Read, Access::Write]
-                .into_iter()
-                .find(|a| a.as_str() == body)?;
+            let access = [Access::Read, Access::Write].into_iter().find(|a| a.as_str() == body)?;
             ledger.grants.insert((user, unit), access);
         }
         ("DELETE", "grants", &[user, unit]) => _ = ledger.grants.remove(&(user, unit)),

@@ -60,10 +60,7 @@ pub struct Answer {
 
 impl Answer {
     pub fn status(status: u16) -> Self {
-        Self {
-            status,
-            ..Self::default()
-        }
+        Self { status, ..Self::default() }
     }
 
     pub fn header(mut self, name: &'static str, value: impl AsRef<[u8]>) -> Self {
@@ -120,10 +117,7 @@ fn unit(ledger: &Ledger, check: &Check, path: &str, query: &str) -> Option<Answe
         let found = UNIT_IN_PATH.captures(path)?;
         Some(found.get(1).or(found.get(2))?.as_str().to_owned())
     };
-    let cuid = field(query.as_bytes(), "cuid")
-        .or_else(in_path)?
-        .parse()
-        .ok()?;
+    let cuid = field(query.as_bytes(), "cuid").or_else(in_path)?.parse().ok()?;
     let user = User::from_token(&token(check, query)?)?;
     let access = ledger.grants.get(&(user.id, cuid))?;
 
@@ -142,9 +136,7 @@ fn unit(ledger: &Ledger, check: &Check, path: &str, query: &str) -> Option<Answe
 
 /// Latin-1, with `?` for what it lacks.
 fn as_jetty_writes(text: &str) -> Vec<u8> {
-    text.chars()
-        .map(|c| u8::try_from(c).unwrap_or(b'?'))
-        .collect()
+    text.chars().map(|c| u8::try_from(c).unwrap_or(b'?')).collect()
 }
 
 /// The first value of a field of a query or a form. An empty one is absent.
@@ -173,10 +165,7 @@ fn token_in_body(check: &Check) -> Option<String> {
     if check.method != Method::POST && check.method != Method::PUT {
         return None;
     }
-    let content_type = check
-        .headers
-        .get(CONTENT_TYPE)
-        .and_then(|value| value.to_str().ok());
+    let content_type = check.headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
     if let Some(Ok(boundary)) = content_type.map(multer::parse_boundary) {
         // The whole body is at hand, so this never waits.
         return token_in_parts(check.body.clone(), boundary).now_or_never()?;

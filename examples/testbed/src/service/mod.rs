@@ -55,9 +55,7 @@ impl Service {
     pub async fn start(bind: SocketAddr) -> Self {
         let state = Arc::<State>::default();
         let served = state.clone();
-        let server = Server::start(bind, None, move |request, _| {
-            respond(served.clone(), request)
-        });
+        let server = Server::start(bind, None, move |request, _| respond(served.clone(), request));
         Self { server, state }
     }
 
@@ -111,10 +109,7 @@ impl Service {
 
     /// From now on, keeps the latest `limit` checks.
     pub fn record(&self, limit: usize) {
-        *self.state.recording.lock().unwrap() = Recording {
-            limit,
-            latest: VecDeque::new(),
-        };
+        *self.state.recording.lock().unwrap() = Recording { limit, latest: VecDeque::new() };
     }
 
     /// The checks that were kept, oldest first.

@@ -1,0 +1,109 @@
+//! A tour of cu-router in a real Envoy, on the rules of `examples/texera.yaml`.
+//!
+//! `cargo run --example demo` stays up until Ctrl-C. With `-- --once` it exits after the tour.
+
+use std::process::ExitCode;
+
+use testbed::{Access, Call, Reply, Socket, Stack, User, example, pod_name, until};
+
+#[tokio::main]
+async fn main() -> ExitCode {
+    let once = match &std::env::args().skip(1).collect::<Vec<_>>()[..] {
+        [] => false,
+        [flag] if flag == "--once" => true,
+        _ => {
+            eprintln!("usage: cargo run --example demo [-- --once]");
+            return ExitCode::from(2);
+        }
+    };
+    testbed::module();
+    println!("Starting the access-control service, two units and Envoy");
+    let stack = Stack::start(example("texera", 8085)).await;
+    let token = User::new(1).token();
+    tour(&stack, &token).await;
+    if !once {
+        things_to_try(&stack, &token);
+        tokio::signal::ctrl_c().await.expect("a signal handler");
+    }
+    ExitCode::SUCCESS
+}
+
+async fn tour(stack: &Stack, token: &str) {
+    let statistics =
+        |cuid| Call::get(format!("/api/executions/1/stats/1?cuid={cuid}")).bearer(token);
+    let show = async |title: &str, call: Call| {
+        let checks = stack.service.checks();
+        println!("\n{title}\n  {} {}", call.method, call.path);
+        let reply = stack.send(&call).await;
+        println!("  -> {} (checks: {})", describe(&reply), stack.service.checks() - checks);
+    };
+
+    show(
+        "A miss: the service is asked whether user 1 may reach unit 1, and where it is",
+        statistics(1),
+    )
+    .await;
+    show("A hit: the verdict is reused", statistics(1)).await;
+    show("A denial: unit 2 is another user's", statistics(2)).await;
+
+    stack.service.grant(1, 3, Access::Write);
+    stack.service.set_uri(3, format!("http://localhost:{}/wsapi", stack.units[1].addr().port()));
+    show("A refused target: unit 3 is user 1's own, but is recorded as localhost", statistics(3))
+        .await;
+
+    let download = Call::new("POST", "/api/executions/result/export/local?cuid=1");
+    let form = [("request", r#"{"exportType":"csv"}"#), ("token", token)];
+    show("A download: the token is in the form alone", download.form(&form)).await;
+
+    let path = "/wsapi/workflow-websocket?wid=1&uid=1&cuid=1&access-token=";
+    println!("\nA WebSocket\n  GET {path}...");
+    let socket = Socket::open(stack.addr(), &Call::get(format!("{path}{token}"))).await;
+    let mut socket = socket.expect("a socket to unit 1");
+    let message = socket.round_trip("hello").await.expect("an open socket");
+    println!("  -> 101 from {}, which echoes \"{}\"", socket.echo.unit, message.escape_ascii());
+    drop(socket);
+
+    until("the socket is logged", async || stack.envoy.access_log().contains("status=101")).await;
+    println!("\nEnvoy's access log");
+    for line in stack.envoy.access_log().lines() {
+        println!("  {line}");
+    }
+}
+
+fn describe(reply: &Reply) -> String {
+    match reply.outcome() {
+        (200, _) => {
+            let echo = reply.echo();
+            let told = |name| echo.header(name).unwrap_or_default();
+            let (name, access) = (told("x-user-name"), told("x-user-computing-unit-access"));
+            format!("200 from {}, which sees {name} with {access} access", echo.unit)
+        }
+        (status, "") => format!("{status} from the service"),
+        (status, _) => format!("{status} from cu-router: {}", reply.text().trim()),
+    }
+}
+
+fn things_to_try(stack: &Stack, token: &str) {
+    let (gateway, service) = (stack.addr(), stack.service.addr());
+    let second = format!("{}:{}", pod_name(2), stack.units[1].addr().port());
+    println!(
+        r#"
+Try it yourself. A change shows once the cached verdict has expired, within seconds.
+
+  TOKEN={token}
+  curl -i -H "Authorization: Bearer $TOKEN" 'http://{gateway}/api/executions/1/stats/1?cuid=1'
+
+  # Move unit 1, revoke the grant, give it back read-only
+  curl -X PUT -d {second} http://{service}/admin/units/1
+  curl -X DELETE http://{service}/admin/grants/1/1
+  curl -X PUT -d READ http://{service}/admin/grants/1/1
+
+  # Metrics and the access log
+  curl -s --unix-socket {admin} http://envoy/stats/prometheus | grep ^cu_router
+  tail -f {dir}/access.log
+
+Ctrl-C stops everything."#,
+        admin = stack.envoy.admin_socket().display(),
+        dir = stack.envoy.dir().display(),
+    );
+}
