@@ -1,0 +1,68 @@
+//! A service whose cluster comes later, over CDS.
+
+use crate::harness::*;
+
+const FAILING: &str = r"cu_router\.access_control\.failing\.cluster\.access-control\.";
+
+async fn until_failing(stack: &Stack, failing: bool) {
+    let is_failing = async || stack.envoy.stats(FAILING).await.values().any(|&gauge| gauge == 1);
+    until(&format!("failing is {failing}"), async || is_failing().await == failing).await;
+}
+
+#[tokio::test]
+async fn the_filter_recovers_when_a_missing_cluster_is_added_each_time() {
+    let mut service_cluster = Value::Null;
+    let without_service =
+        |bootstrap: &mut Standalone| service_cluster = bootstrap.clusters().remove(0);
+    let uncached = config(json!({"defaults": {"allowFor": "0s"}}));
+    let mut stack = launch(uncached, without_service, Launch::dynamic).await;
+    let without = stack.bootstrap.clusters().clone();
+    let with = [&without[..], &[service_cluster]].concat();
+
+    for _missing_at_start_then_removed in 0..2 {
+        stack.eventually(&statistics(1, 1), UNAVAILABLE).await;
+        stack
+            .envoy
+            .until_metric("access_control.failing.cluster.access-control.cause.no-cluster", 1)
+            .await;
+
+        assert!(stack.envoy.set_clusters(&with).await);
+        stack.eventually(&statistics(1, 1), ALLOWED).await;
+        until_failing(&stack, false).await;
+
+        assert!(stack.envoy.set_clusters(&without).await);
+    }
+}
+
+#[tokio::test]
+async fn the_filter_recovers_when_an_empty_cluster_gets_an_endpoint() {
+    let mut clusters = Vec::new();
+    let emptied = |bootstrap: &mut Standalone| {
+        clusters = bootstrap.clusters().clone();
+        bootstrap.cluster("access-control")["load_assignment"]["endpoints"] = json!([]);
+    };
+    let stack = launch(config(json!({})), emptied, Launch::dynamic).await;
+
+    stack.expect(&statistics(1, 1), UNAVAILABLE).await;
+    until_failing(&stack, true).await;
+    stack.until_logged(&["wasm log", "access-control"]).await;
+
+    assert!(stack.envoy.set_clusters(&clusters).await);
+    stack.eventually(&statistics(1, 1), ALLOWED).await;
+}
+
+#[tokio::test]
+async fn the_log_names_a_missing_cluster_without_a_line_for_each_request() {
+    let stack =
+        start(json!({"accessControl": {"cluster": "httproute/default/acs.v2/rule/0"}})).await;
+
+    for _ in 0..100 {
+        stack.expect(&statistics(1, 1), UNAVAILABLE).await;
+    }
+
+    let lines = stack.envoy.log().matches("httproute/default/acs.v2/rule/0").count();
+    assert!((1..=12).contains(&lines), "{lines} lines");
+    let gauge = "access_control.failing.cluster.httproute_default_acs_v2_rule_0.cause.no-cluster";
+    stack.envoy.until_metric(gauge, 1).await;
+    assert_eq!(stack.envoy.metric("checks.failed.cause.no-cluster").await, 100);
+}

@@ -1,0 +1,32 @@
+//! The built module in a real Envoy: `$ENVOY`, else version `$ENVOY_VERSION`, else the pinned one.
+
+#![cfg(not(target_family = "wasm"))]
+
+mod harness;
+
+mod alerts;
+mod ambiguity;
+mod bursts;
+mod cache;
+mod clusters;
+mod configuration;
+mod demo;
+mod downloads;
+mod examples;
+mod guard;
+mod hostnames;
+mod identity;
+mod matching;
+mod modify;
+mod moves;
+mod observability;
+mod outages;
+mod outbounds;
+mod policies;
+mod property;
+mod standalone;
+mod streams;
+mod targets;
+mod texera;
+mod uploads;
+mod verdicts;

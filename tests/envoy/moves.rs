@@ -1,0 +1,67 @@
+//! A unit that moves while its old address is cached.
+
+use crate::harness::*;
+
+/// Records unit 2's address for the unit of this call.
+fn move_to_unit_2(stack: &Stack, call: &Call) {
+    let cuid = call.path.rsplit_once('=').unwrap().1.parse().unwrap();
+    let uri = stack.service.ledger().uris[&2].clone();
+    stack.service.set_uri(cuid, uri);
+}
+
+async fn the_request_after_a_failure_learns_the_new_address(edit: impl FnOnce(&mut Standalone)) {
+    let stack = start_edited(json!({"targets": {"schemeHeader": "x-cu-scheme"}}), edit).await;
+    let stopped = statistics(1, 1);
+    assert_eq!(stack.unit(&stopped).await, "unit-1");
+    stack.units[0].stop().await;
+    stack.envoy.until_stat("cluster.units.upstream_cx_active", 0).await;
+    let unresolved =
+        stack.recorded_as(format!("gone.svc.cluster.local:{}", stack.units[0].addr().port()));
+    let stranger =
+        Unit::start_tls("stranger", LOOPBACK, &stack.authority, &["stranger.test"]).await;
+    let replaced =
+        stack.recorded_as(format!("https://{}", stack.name("tls.svc.cluster.local", &stranger)));
+
+    for call in [stopped, unresolved, replaced] {
+        stack.expect(&call, UNREACHABLE).await;
+        move_to_unit_2(&stack, &call);
+        assert_eq!(stack.unit(&call).await, "unit-2");
+    }
+    assert_eq!(stack.envoy.metric("cache.invalidations").await, 3);
+}
+
+#[tokio::test]
+async fn an_address_that_refuses_does_not_resolve_or_fails_tls_is_dropped() {
+    the_request_after_a_failure_learns_the_new_address(|_| {}).await;
+}
+
+#[tokio::test]
+async fn it_is_dropped_too_when_the_cluster_resolves_names_by_itself() {
+    the_request_after_a_failure_learns_the_new_address(Standalone::without_resolving_filters).await;
+}
+
+#[tokio::test]
+async fn a_socket_that_redials_finds_the_moved_unit() {
+    let stack = start(json!({})).await;
+    let mut socket = stack.socket(&workflow_socket(1, 1)).await;
+    stack.units[0].stop().await;
+    socket.closed().await;
+    move_to_unit_2(&stack, &statistics(1, 1));
+
+    let refusal = Socket::open(stack.addr(), &workflow_socket(1, 1)).await.unwrap_err();
+    assert_eq!(refusal.outcome(), UNREACHABLE);
+
+    assert_eq!(stack.socket(&workflow_socket(1, 1)).await.echo.unit, "unit-2");
+}
+
+#[tokio::test]
+async fn an_error_that_the_unit_itself_sends_drops_nothing() {
+    let stack = start(json!({})).await;
+
+    for status in [503, 502, 504, 503] {
+        let reply = stack.send(&statistics(1, 1).header("x-echo-status", status.to_string())).await;
+        assert_eq!((reply.status, &*reply.echo().unit), (status, "unit-1"));
+    }
+
+    assert_eq!((stack.service.checks(), stack.envoy.metric("cache.invalidations").await), (1, 0));
+}

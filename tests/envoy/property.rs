@@ -1,0 +1,216 @@
+//! Over random requests and grants, `examples/texera.yaml` with its cache gives what the service
+//! would say uncached, or 400.
+
+use std::collections::BTreeMap;
+
+use fastrand::Rng;
+use testbed::service::{Check, decide};
+
+use crate::ambiguity::without_normalization;
+use crate::harness::*;
+
+const SEEDS: u32 = 12;
+const REQUESTS: u32 = 500;
+/// Units 1 and 2 have a recorded URI, and 3 and 4 are left to the fallback.
+const UNITS: std::ops::RangeInclusive<u32> = 1..=4;
+
+/// Makes the frontend's requests, each part now and then bent.
+struct Generator {
+    rng: Rng,
+    users: [u32; 2],
+    bent: bool,
+}
+
+impl Generator {
+    fn pick<T>(&mut self, choices: impl IntoIterator<Item = T, IntoIter: ExactSizeIterator>) -> T {
+        self.rng.choice(choices).unwrap()
+    }
+
+    /// Whether to bend the next part.
+    fn bend(&mut self) -> bool {
+        let bend = self.rng.u8(..7) == 0;
+        self.bent |= bend;
+        bend
+    }
+
+    fn token(&mut self) -> String {
+        if self.bend() { self.pick(["", "forged"]).into() } else { token(self.pick(self.users)) }
+    }
+
+    fn unit(&mut self, meant: u32) -> String {
+        if !self.bend() {
+            return meant.to_string();
+        }
+        let n = self.rng.u32(UNITS);
+        let spellings = [
+            "N", "N", "N", "%3N", "0N", "%2BN", "+N", "N%20", "N.0", "N;x", "N,1", "%253N", "N%00",
+            "",
+        ];
+        self.pick(spellings).replace('N', &n.to_string())
+    }
+
+    fn path(&mut self, template: &str, cuid: u32) -> String {
+        let path = template.replace('#', &self.unit(cuid));
+        if !self.bend() {
+            return path;
+        }
+        let mut segments: Vec<String> = path.split('/').map(String::from).collect();
+        let at = self.rng.usize(1..segments.len());
+        let other = self.rng.u32(UNITS);
+        match self.rng.u8(..6) {
+            0 => segments[at] = segments[at].bytes().map(|byte| format!("%{byte:02x}")).collect(),
+            1 => segments[at] = segments[at].to_uppercase(),
+            2 => segments[at] += self.pick([";x", "%2f", "%3f", "%20", "x"]),
+            3 => segments.insert(at, self.pick(["", ".", "..", "%2e%2e", "..;"]).into()),
+            4 => segments.push(
+                self.pick(["", "x", "wsapi/workflow-websocket", "api/executions/result/export"])
+                    .into(),
+            ),
+            _ => segments.push(format!("{}{other}", self.pick(["pve/pves/", "", "../"]))),
+        }
+        segments.join("/")
+    }
+
+    fn call(&mut self) -> Call {
+        self.bent = false;
+        let cuid = self.rng.u32(UNITS);
+        let (mut method, template) = self.pick([
+            ("GET", "/wsapi/workflow-websocket"),
+            ("GET", "/api/executions/7/stats/9"),
+            ("POST", "/api/executions/result/export/dataset"),
+            ("POST", DOWNLOAD_PATH),
+            ("GET", "/api/pve/system"),
+            ("GET", "/api/pve/pves"),
+            ("DELETE", "/api/pve/pves/#"),
+            ("DELETE", "/api/pve/#/env/packages/numpy"),
+            ("GET", "/wsapi/pve"),
+            ("GET", "/jupyter/#/lab"),
+        ]);
+        if self.bend() {
+            method = self.pick(["GET", "POST", "PUT", "DELETE", "PATCH", "OPTIONS"]);
+        }
+        let mut query = Vec::new();
+        if template.contains('#') == self.bend() {
+            query.push(format!("cuid={}", self.unit(cuid)));
+        }
+        if self.bend() {
+            let (name, other) = (
+                self.pick(["cuid", "c%75id", "CUID", "cuid%00", "x=1;cuid", "cuid[]"]),
+                self.rng.u32(UNITS),
+            );
+            query.push(format!("{name}={}", self.unit(other)));
+        }
+        let mut call = Call::new(method, self.path(template, cuid));
+        // Only the download's rule sends the body to the service.
+        if method == "POST" && call.path == DOWNLOAD_PATH {
+            call = call.form(&[("request", "{}"), ("token", &self.token())]);
+        }
+        for _ in 0..u8::from(template != DOWNLOAD_PATH) + u8::from(self.bend()) {
+            match self.rng.u8(..6) {
+                0 | 1 => query.push(format!("access-token={}", self.token())),
+                2 => query.push(format!("%61ccess-token={}", self.token())),
+                _ => call = call.header("authorization", format!("Bearer {}", self.token()).trim()),
+            }
+        }
+        self.rng.shuffle(&mut query);
+        if !query.is_empty() {
+            call.path += &format!("?{}", query.join("&"));
+        }
+        call
+    }
+}
+
+fn as_check(call: &Call) -> Check {
+    // Envoy joins a repeated Authorization header before any filter sees it.
+    let values: Vec<_> =
+        call.headers.get_all("authorization").iter().map(|v| v.as_bytes()).collect();
+    let mut headers = call.headers.clone();
+    headers.insert("authorization", values.join(&b',').try_into().unwrap());
+    Check {
+        method: call.method.clone(),
+        path: format!("/api/auth{}", call.path),
+        headers,
+        body: call.body.clone(),
+    }
+}
+
+/// Checks the reply against the service's own answer, and names its kind.
+fn judge(stack: &Stack, call: &Call, bent: bool, reply: &Reply) -> Result<&'static str, String> {
+    let answer = decide(&stack.service.ledger(), &as_check(call));
+    let said = |name| answer.headers.get(name).map(|value| value.to_str().unwrap());
+    match reply.outcome() {
+        AMBIGUOUS if bent => return Ok("ambiguous"),
+        NO_TARGET if answer.status == 200 && call.method == "OPTIONS" => return Ok("options"),
+        // The service reads `03` as unit 3, but no pod has that in its name.
+        BAD_TARGET | NO_TARGET | UNREACHABLE
+            if bent && answer.status == 200 && said("host").is_none() =>
+        {
+            return Ok("no pod");
+        }
+        ALLOWED if answer.status == 200 => {}
+        (status, "") if status == answer.status => return Ok("denied"),
+        _ => return Err(format!("{answer:?}")),
+    }
+    let echo = reply.echo();
+    let host = echo.header("host").unwrap();
+    let (kind, right_unit) = match said("host") {
+        Some(uri) => ("recorded", host == uri),
+        None => {
+            ("fallback", host.starts_with(&format!("{}:", pod_name(authorized_unit(stack, call)))))
+        }
+    };
+    let same_identity = ["x-user-id", "x-user-computing-unit-access"]
+        .iter()
+        .all(|name| echo.header(name) == said(name));
+    (right_unit && same_identity).then_some(kind).ok_or(format!("{answer:?}"))
+}
+
+/// The unit that the service took the call to be for, found by having it record every unit's number.
+fn authorized_unit(stack: &Stack, call: &Call) -> u32 {
+    let mut ledger = stack.service.ledger().clone();
+    ledger.uris = UNITS.map(|cuid| (cuid, cuid.to_string())).collect();
+    decide(&ledger, &as_check(call)).headers["host"].to_str().unwrap().parse().unwrap()
+}
+
+#[tokio::test]
+async fn the_filter_with_its_cache_gives_what_the_service_would_say_or_400() {
+    let long_lived = json!({"overrides": {"allowFor": "10m", "denyFor": "10m"}});
+    let (stack, pod) = start_example("texera", long_lived, without_normalization).await;
+    stack.service.ledger().allow_unrecorded = true;
+    for cuid in UNITS {
+        stack.name(&pod_name(cuid), &pod);
+    }
+    for user in [1, 3] {
+        let name =
+            format!("jupyter-{user}.texera-jupyter-svc.texera-jupyter-pool.svc.cluster.local");
+        stack.service.ledger().jupyter.insert(user, stack.name(&name, &pod));
+    }
+    let workers = [Connection::http2(stack.addr()).await, Connection::http2(stack.addr()).await];
+    let mut kinds = BTreeMap::<_, u32>::new();
+
+    for seed in 1..=SEEDS {
+        // New users for each set of grants, so that no verdict is rightly out of date.
+        let users = [seed * 10, seed * 10 + 1];
+        let mut generator = Generator { rng: Rng::with_seed(seed.into()), users, bent: false };
+        for (user, cuid) in users.into_iter().flat_map(|user| UNITS.map(move |cuid| (user, cuid))) {
+            if let Some(access) = generator.pick([None, None, Some(Read), Some(Write)]) {
+                stack.service.grant(user, cuid, access);
+            }
+        }
+        for _ in 0..REQUESTS {
+            let call = generator.call();
+            let reply = generator.pick(&workers).send(&call).await;
+            let kind = judge(&stack, &call, generator.bent, &reply);
+            let kind = kind.unwrap_or_else(|answer| {
+                panic!("seed {seed}: {call:?}\ngot {reply:?}\nbut the service says {answer}")
+            });
+            *kinds.entry(kind).or_default() += 1;
+        }
+    }
+
+    kinds.insert("cache hit", stack.envoy.metric("cache.hits").await as u32);
+    println!("{kinds:?}");
+    for kind in ["recorded", "fallback", "denied", "ambiguous", "cache hit"] {
+        assert!(kinds.get(kind) > Some(&200), "too few of {kind}: {kinds:?}");
+    }
+}

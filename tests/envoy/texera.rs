@@ -1,0 +1,135 @@
+//! Each request that Texera's frontend sends.
+
+use crate::harness::*;
+
+/// The requests with a token in the query or a header: plain ones, then sockets.
+fn frontend(user: u32, cuid: u32) -> ([Call; 6], [Call; 2]) {
+    let token = token(user);
+    let call = |method, path: String| Call::new(method, path).bearer(&token);
+    let plain = [
+        statistics(user, cuid),
+        call("POST", format!("/api/executions/result/export/dataset?cuid={cuid}"))
+            .header("content-type", "application/json")
+            .body(r#"{"exportType":"csv"}"#),
+        call("GET", format!("/api/pve/system?access-token={token}&cuid={cuid}")),
+        call("GET", format!("/api/pve/pves?access-token={token}&cuid={cuid}")),
+        call("DELETE", format!("/api/pve/pves/{cuid}")),
+        call(
+            "DELETE",
+            format!("/api/pve/{cuid}/my%20env/packages/numpy%3D%3D2.1?access-token={token}"),
+        ),
+    ];
+    let install = format!(
+        "/wsapi/pve?packages=%5B%22numpy%22%5D&cuid={cuid}&pveName=env&action=install&access-token={token}"
+    );
+    (plain, [workflow_socket(user, cuid), Call::get(install)])
+}
+
+/// All of user 1's requests for this unit arrive at `host` unchanged, and none of user 2's.
+async fn frontend_reaches(stack: &Stack, cuid: u32, host: &str) {
+    let arrived = |call: &Call, echo: Echo| {
+        assert_eq!(
+            (&*echo.method, &echo.path, echo.body_length),
+            (call.method.as_str(), &call.path, call.body.len())
+        );
+        assert_eq!((echo.header("host"), echo.header("x-user-id")), (Some(host), Some("1")));
+    };
+    let ((plain, sockets), (strangers_plain, strangers_sockets)) =
+        (frontend(1, cuid), frontend(2, cuid));
+    for _miss_then_hit in 0..2 {
+        for (call, strangers) in plain.iter().zip(&strangers_plain) {
+            arrived(call, stack.echo(call).await);
+            stack.expect(strangers, DENIED).await;
+        }
+        for (call, strangers) in sockets.iter().zip(&strangers_sockets) {
+            let mut socket = stack.socket(call).await;
+            assert!(socket.is_open().await);
+            arrived(call, socket.echo);
+            assert_eq!(Socket::open(stack.addr(), strangers).await.unwrap_err().outcome(), DENIED);
+        }
+    }
+}
+
+async fn start_texera() -> (Stack, Unit) {
+    start_example("texera", json!({"overrides": {"allowFor": "10m"}}), |_| {}).await
+}
+
+#[tokio::test]
+async fn the_smallest_configuration_replaces_ext_authz() {
+    let stack = start(json!({})).await;
+    let uri = stack.service.ledger().uris[&1].clone();
+
+    frontend_reaches(&stack, 1, &uri).await;
+
+    let bare = Call::get("/pve?cuid=1").header("authorization", token(1));
+    stack.expect(&bare, ALLOWED).await;
+    stack.expect(&get(1, "/api/dashboard?cuid=1"), DENIED).await;
+    stack.expect(&download(1, 1), DENIED).await;
+}
+
+#[tokio::test]
+async fn the_example_takes_every_request_to_a_recorded_uri_the_download_too() {
+    let (stack, _pod) = start_texera().await;
+    let uri = stack.service.ledger().uris[&1].clone();
+
+    frontend_reaches(&stack, 1, &uri).await;
+
+    assert_eq!(stack.unit(&download(1, 1)).await, "unit-1");
+    stack.expect(&download(2, 1), DENIED).await;
+}
+
+#[tokio::test]
+async fn the_example_falls_back_to_the_pods_name_only_if_the_service_allows() {
+    let (stack, pod) = start_texera().await;
+    stack.service.grant(1, 3, Write);
+    stack.service.grant(1, 4, Write);
+    stack.name(&pod_name(4), &pod);
+    stack.expect(&statistics(1, 4), DENIED).await;
+
+    stack.service.ledger().allow_unrecorded = true;
+
+    frontend_reaches(&stack, 3, &stack.name(&pod_name(3), &pod)).await;
+    assert_eq!(stack.host(&download(1, 3)).await, pod_name(3));
+}
+
+#[tokio::test]
+async fn only_a_bad_bearer_token_gets_the_401_that_logs_a_user_out() {
+    let (stack, pod) = start_texera().await;
+    stack.service.ledger().allow_unrecorded = true;
+    let path = "/api/pve/system?cuid=1";
+
+    let reply = stack.expect(&Call::get(path).bearer("forged"), (401, "")).await;
+    assert!(reply.header("www-authenticate").is_some());
+
+    stack.expect(&Call::get(format!("{path}&access-token=forged")), DENIED).await;
+    stack.expect(&Call::get(path), DENIED).await;
+    stack.expect(&Call::new("PATCH", path).bearer(&token(1)), (405, "")).await;
+    stack.expect(&Call::new("OPTIONS", path), NO_TARGET).await;
+    assert_eq!(pod.requests() + stack.requests_at_units(), 0);
+}
+
+#[tokio::test]
+async fn one_check_serves_a_jupyter_page_and_its_own_credentials_pass_untouched() {
+    let (stack, pod) = start_texera().await;
+    let name = "jupyter-1.texera-jupyter-svc.texera-jupyter-pool.svc.cluster.local";
+    stack.service.ledger().jupyter.insert(1, stack.name(name, &pod));
+    let own = [
+        ("origin", "http://texera.test"),
+        ("cookie", "_xsrf=1; session=2"),
+        ("authorization", "token abc"),
+    ];
+    let call =
+        |method, path| own.iter().fold(Call::new(method, path), |call, (n, v)| call.header(n, v));
+
+    for path in ["/jupyter/1", "/jupyter/1/lab?token=abc", "/jupyter/1/static/main.js?v=1"] {
+        let echo = stack.echo(&call("GET", path)).await;
+        assert_eq!((&*echo.unit, &*echo.path), ("pod", path));
+        assert!(own.iter().all(|(name, value)| echo.header(name) == Some(value)), "{echo:?}");
+    }
+    assert!(stack.socket(&call("GET", "/jupyter/1/api/kernels/k/channels")).await.is_open().await);
+    assert_eq!(stack.service.checks(), 1);
+
+    let notebook = call("PUT", "/jupyter/1/api/contents/a.ipynb").body(vec![b' '; 3_000_000]);
+    assert_eq!(stack.echo(&notebook).await.body_length, 3_000_000);
+    stack.expect(&call("GET", "/jupyter/2/lab"), DENIED).await;
+}
