@@ -10,6 +10,7 @@ use crate::xds::Version;
 on_every_version!(
     without_the_policy_no_request_reaches_a_unit,
     nor_with_the_policy_replaced,
+    nor_on_a_listener_from_before_the_install,
     nor_where_underscores_are_allowed_and_the_header_is_removed_early,
     allowing_underscores_alone_opens_the_lock,
     the_filter_overwrites_a_clients_target_and_scheme,
@@ -66,6 +67,25 @@ async fn nor_with_the_policy_replaced(version: Version) {
     .await;
 
     assert_eq!(name_the_unit(&site).await, [503, 503, 503, 400]);
+}
+
+async fn nor_on_a_listener_from_before_the_install(version: Version) {
+    let site = Site::start_on_the_old_listener(version, Manifests::without_hostnames).await;
+
+    assert_eq!(name_the_unit(&site).await, [503, 503, 503, 400]);
+}
+
+#[tokio::test]
+async fn on_1_7_that_rests_on_the_entry_rules_circuit_breaker() {
+    let site = Site::start_on_the_old_listener(Version::V1_7, |manifests| {
+        manifests.without_hostnames();
+        manifests.edit("BackendTrafficPolicy", "cu-router-entry")["spec"]["circuitBreaker"].take();
+    })
+    .await;
+
+    let reply = site.send(&Call::get(STATISTICS).host(site.unit_address())).await;
+
+    assert_eq!(reply.echo().unit, "unit-1");
 }
 
 async fn nor_where_underscores_are_allowed_and_the_header_is_removed_early(version: Version) {

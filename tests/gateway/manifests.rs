@@ -78,12 +78,18 @@ impl Manifests {
         self.0.retain(|object| object["kind"] != kind);
     }
 
-    /// Of several policies on one target, the oldest.
-    pub fn policy(&self, kind: &'static str, target: &Value) -> Option<&Value> {
+    /// The oldest policy on that section of the target, or with null on the whole.
+    pub fn policy_at(&self, kind: &'static str, target: &Value, section: &Value) -> Option<&Value> {
         self.all(kind).find(|policy| {
-            items(&policy["spec"]["targetRefs"])
-                .any(|it| it["kind"] == target["kind"] && it["name"] == target["metadata"]["name"])
+            items(&policy["spec"]["targetRefs"]).any(|it| {
+                [&it["kind"], &it["name"], &it["sectionName"]]
+                    == [&target["kind"], &target["metadata"]["name"], section]
+            })
         })
+    }
+
+    pub fn policy(&self, kind: &'static str, target: &Value) -> Option<&Value> {
+        self.policy_at(kind, target, &Value::Null)
     }
 }
 

@@ -1,5 +1,6 @@
 //! Texera and the chart, on the Envoy that a version of Envoy Gateway runs.
 
+use serde_json::Value;
 use testbed::envoy::fetch;
 use testbed::{
     Access, Authority, Call, Dns, Envoy, LOOPBACK, Launch, Reply, Service, Unit, User, pod_name,
@@ -32,6 +33,29 @@ impl Site {
         values: &[&str],
         edit: impl FnOnce(&mut Manifests),
     ) -> Self {
+        Self::launch(version, values, edit, |_| {}).await
+    }
+
+    /// The chart's routes and clusters under the filters that Texera had before. So it is for a
+    /// connection that is draining, and for all if Envoy rejects the new listener.
+    pub async fn start_on_the_old_listener(
+        version: Version,
+        edit: impl FnOnce(&mut Manifests),
+    ) -> Self {
+        let filters = "/static_resources/listeners/0/default_filter_chain/filters/0/typed_config/http_filters";
+        let old = xds::bootstrap(version, &Manifests::parse(TEXERA), "");
+        let keep_old = |new: &mut Value| {
+            *new.pointer_mut(filters).unwrap() = old.pointer(filters).unwrap().clone()
+        };
+        Self::launch(version, &[], edit, keep_old).await
+    }
+
+    async fn launch(
+        version: Version,
+        values: &[&str],
+        edit: impl FnOnce(&mut Manifests),
+        edit_bootstrap: impl FnOnce(&mut Value),
+    ) -> Self {
         let service = Service::start(LOOPBACK).await;
         let dns = Dns::start(LOOPBACK).await;
         let unit = Unit::start("unit-1", LOOPBACK).await;
@@ -53,11 +77,10 @@ impl Site {
         edit(&mut manifests);
 
         let authority = Authority::generate();
-        let envoy = Launch::new(xds::bootstrap(version, &manifests, &authority.pem()))
-            .binary(fetch(version.envoy()))
-            .dns(dns.addr())
-            .start()
-            .await;
+        let mut bootstrap = xds::bootstrap(version, &manifests, &authority.pem());
+        edit_bootstrap(&mut bootstrap);
+        let envoy =
+            Launch::new(bootstrap).binary(fetch(version.envoy())).dns(dns.addr()).start().await;
         Self { envoy, service, dns, unit, webserver, authority, token: User::new(1).token() }
     }
 

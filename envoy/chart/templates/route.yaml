@@ -10,9 +10,11 @@ kind: HTTPRoute
 spec:
   {{- include "cu-router.attachment" . | nindent 2 }}
   rules:
-    - {{ include "cu-router.matches" (list . "http") | indent 6 | trim }}
+    - name: plain
+      {{- include "cu-router.matches" (list . "http") | nindent 6 }}
       {{- include "cu-router.toTarget" (list . "-units") | nindent 6 }}
-    - {{ include "cu-router.matches" (list . "https") | indent 6 | trim }}
+    - name: tls
+      {{- include "cu-router.matches" (list . "https") | nindent 6 }}
       {{- if .Values.tls.enabled }}
       {{- include "cu-router.toTarget" (list . "-tls-units") | nindent 6 }}
       {{- else }}
@@ -24,7 +26,8 @@ spec:
       {{- end }}
     # The first match settles whether a WebSocket is allowed and, on Envoy Gateway 1.7, whether the filter that
     # rewrites the host runs. So this is a DynamicResolver rule with a rewrite too, to a name that cannot exist.
-    - {{ include "cu-router.matches" (list . "") | indent 6 | trim }}
+    - name: entry
+      {{- include "cu-router.matches" (list . "") | nindent 6 }}
       filters:
         - type: URLRewrite
           urlRewrite: {hostname: not.routed.by.cu-router.invalid}
@@ -43,12 +46,3 @@ kind: Backend
 {{ include "cu-router.metadata" (list . "-units") }}
 spec:
   type: DynamicResolver
----
-apiVersion: gateway.envoyproxy.io/v1alpha1
-kind: BackendTrafficPolicy
-{{ include "cu-router.metadata" (list . "") }}
-spec:
-  {{- include "cu-router.targetRefs" .Release.Name | nindent 2 }}
-  {{- with .Values.traffic }}
-  {{- toYaml . | nindent 2 }}
-  {{- end }}

@@ -76,10 +76,10 @@ fn route_match(matcher: &Value) -> Value {
 
 fn envoy_route(translation: &mut Translation, route: &Value, index: usize, rule: &Value) -> Value {
     let name = format!("httproute/{}/rule/{index}", qualified_name(route));
-    let traffic = translation
-        .manifests
-        .policy("BackendTrafficPolicy", route)
-        .map_or(&Value::Null, |it| &it["spec"]);
+    let policy_at =
+        |section| translation.manifests.policy_at("BackendTrafficPolicy", route, section);
+    let traffic =
+        policy_at(&rule["name"]).or(policy_at(&Value::Null)).map_or(&Value::Null, |it| &it["spec"]);
     let mut out = json!({"name": name, "metadata": metadata(route), "typed_per_filter_config": {}});
     policies::attach(translation, route, &mut out["typed_per_filter_config"]);
 
