@@ -1,12 +1,14 @@
 //! What is measured for each request: a set-up, and the request that it gets again and again.
 
-use testbed::Call;
+use std::time::Duration;
+
 use testbed::serde_json::{Value, json};
+use testbed::{Call, Connection};
 
 use crate::errand::{Errand, UNIT_PORT, user};
 use crate::setup::Setup;
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
 pub enum Case {
     Floor,
     Lua,
@@ -37,16 +39,23 @@ impl Case {
             Self::Floor => Setup::Floor,
             Self::Lua => Setup::Lua,
             Self::ExtAuthz => Setup::ExtAuthz,
-            Self::Hit => Setup::texera().lasting(),
-            Self::Miss => Setup::texera(),
+            Self::Hit | Self::Miss => Setup::texera().lasting(),
             Self::Rules10 => Setup::CuRouter(many_rules(10)).lasting(),
             Self::Rules100 => Setup::CuRouter(many_rules(100)).lasting(),
         }
     }
 
-    /// Whether every request must reach the service. If not, none may after the first.
-    pub fn asks(self) -> bool {
-        matches!(self, Self::ExtAuthz | Self::Miss)
+    pub async fn send(self, errand: &mut Errand, connection: &Connection) -> Duration {
+        if self == Self::Miss {
+            errand.renew();
+        }
+        errand.run(connection).await
+    }
+
+    /// Once warm, either every request reaches the service or none does.
+    pub fn verify_checks(self, requests: u64, checks: u64) {
+        let asks = matches!(self, Self::ExtAuthz | Self::Miss);
+        assert_eq!(checks, if asks { requests } else { 0 }, "checks made by {self:?}");
     }
 
     pub fn errand(self) -> Errand {

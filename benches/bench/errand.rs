@@ -1,9 +1,10 @@
 //! A request together with the only right answer to it.
 
+use std::net::SocketAddr;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use testbed::{Call, Connection, Echo, User, pod_name};
+use testbed::{Call, Connection, Echo, Socket, User, pod_name};
 
 pub const UNIT_PORT: u16 = 8085;
 
@@ -41,6 +42,11 @@ impl Errand {
             .bearer(token)
     }
 
+    pub fn workflow_socket(user: &User, token: &str) -> Self {
+        let query = format!("wid=12&uid={0}&cuid={0}&access-token={token}", user.id);
+        Self::by(user, Call::get(format!("/wsapi/workflow-websocket?{query}")))
+    }
+
     /// A call to the user's own unit.
     pub fn by(user: &User, call: Call) -> Self {
         Self { call, target: unit_of(user), caller: Some(user.clone()) }
@@ -67,6 +73,12 @@ impl Errand {
         assert_eq!(reply.status, 200, "{reply:?}");
         self.verify(&reply.echo());
         took
+    }
+
+    pub async fn open(&self, gateway: SocketAddr) -> Socket {
+        let socket = Socket::open(gateway, &self.call).await.expect("an allowed socket");
+        self.verify(&socket.echo);
+        socket
     }
 
     fn verify(&self, echo: &Echo) {

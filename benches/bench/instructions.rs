@@ -10,6 +10,7 @@ use futures_util::{StreamExt, stream};
 use tokio::process::Command;
 
 use crate::case::Case;
+use crate::chart::{Bar, Panel};
 use crate::report::{Goal, Report, thousands};
 use crate::rig::Rig;
 
@@ -39,6 +40,12 @@ pub async fn run(report: &mut Report, cases: &[Case]) {
         ["Set-up", "Instructions", "To the floor"],
         counts.iter().map(row),
     );
+    let bar = |case: Case| {
+        Some(Bar { label: case.label(), value: ratio(case, Case::Floor)?, range: None })
+    };
+    let bars = counts.keys().copied().filter(|case| *case <= Case::Miss).filter_map(bar).collect();
+    let title = "Instructions for each request, to the floor's (less is better)";
+    report.panels.push(Panel { title, bars });
     for (work, case, base, must, aim) in [
         ("Cache hit: instructions, to the floor's", Case::Hit, Case::Floor, 1.40, 1.16),
         ("Cache miss: instructions, to ext_authz's", Case::Miss, Case::ExtAuthz, 1.30, 1.0),
@@ -62,10 +69,7 @@ async fn count(case: Case) -> f64 {
     rig.dns.set(errand.target.split(':').next().expect("a host"), &[rig.pool]);
     let mut send = async |requests| {
         for _ in 0..requests {
-            if case == Case::Miss {
-                errand.renew();
-            }
-            errand.run(&connection).await;
+            case.send(&mut errand, &connection).await;
         }
     };
     send(WARM_UP).await;
@@ -78,8 +82,7 @@ async fn count(case: Case) -> f64 {
     while windows.len() < MOST_WINDOWS {
         let checks = rig.service.checks();
         let (total, seconds) = callgrind.measure(&rig, send(WINDOW)).await;
-        let expected = if case.asks() { WINDOW } else { 0 };
-        assert_eq!(rig.service.checks() - checks, expected, "checks made by {name}");
+        case.verify_checks(WINDOW, rig.service.checks() - checks);
         let timers = idle / idled * seconds;
         windows.push((total - timers) / WINDOW as f64);
         if let [.., a, b] = windows[..]

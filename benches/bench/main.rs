@@ -2,11 +2,20 @@
 //! `docs/performance.md` has the method.
 
 mod case;
+mod chart;
 mod errand;
+mod footprint;
 mod instructions;
+mod messages;
+mod mix;
 mod report;
+mod requests;
 mod rig;
+mod rounds;
 mod setup;
+mod visitor;
+
+use std::time::Instant;
 
 use clap::{Parser, Subcommand, ValueEnum};
 
@@ -14,6 +23,8 @@ use case::Case;
 use report::Report;
 
 /// Measures the module in $MODULE, or else one built from the source.
+///
+/// With no section, runs them all and writes the figures and the chart into docs/.
 #[derive(Parser)]
 #[command(bin_name = "just bench")]
 struct Arguments {
@@ -24,10 +35,39 @@ struct Arguments {
     bench: bool,
 }
 
-#[derive(Subcommand)]
+#[derive(Debug, Subcommand)]
 enum Section {
     /// Instructions for each request; leaves callgrind's dumps in target/bench
     Instructions { cases: Vec<Case> },
+    /// Throughput and latency
+    Speed,
+    /// A minute of traffic like Texera's
+    Mix,
+    /// Messages on open WebSockets
+    Messages,
+    /// One worker against two
+    Scaling,
+    /// Size, time to start and memory
+    Footprint,
+}
+
+impl Section {
+    async fn run(self, report: &mut Report) {
+        eprintln!("Measuring: {self:?}");
+        let began = Instant::now();
+        match self {
+            Self::Instructions { cases } => {
+                let cases = if cases.is_empty() { Case::value_variants() } else { &cases };
+                instructions::run(report, cases).await;
+            }
+            Self::Speed => requests::speed(report).await,
+            Self::Mix => mix::run(report).await,
+            Self::Messages => messages::run(report).await,
+            Self::Scaling => requests::scaling(report).await,
+            Self::Footprint => footprint::run(report).await,
+        }
+        eprintln!("That took {:.0?}, and every answer was right.", began.elapsed());
+    }
 }
 
 // One thread for the clients, the service and the units leaves a core to Envoy.
@@ -38,11 +78,15 @@ async fn main() {
         return;
     }
     let mut report = Report::default();
-    match arguments.section {
-        Some(Section::Instructions { cases }) if !cases.is_empty() => {
-            instructions::run(&mut report, &cases).await
-        }
-        _ => instructions::run(&mut report, Case::value_variants()).await,
+    if let Some(section) = arguments.section {
+        section.run(&mut report).await;
+        return report.judge();
+    }
+    use Section::*;
+    report.describe_machine();
+    for section in [Instructions { cases: Vec::new() }, Speed, Mix, Messages, Scaling, Footprint] {
+        section.run(&mut report).await;
     }
     report.judge();
+    report.publish();
 }

@@ -1,9 +1,15 @@
-//! The results, as Markdown tables.
+//! The results, as Markdown tables and in the manual.
+
+use std::fs;
+use std::process::Command;
+
+use crate::chart::{self, Panel};
 
 #[derive(Default)]
 pub struct Report {
     pub goals: Vec<Goal>,
-    /// By name.
+    pub panels: Vec<Panel>,
+    /// By the name of their place in the manual.
     tables: Vec<(&'static str, String)>,
 }
 
@@ -43,6 +49,36 @@ impl Report {
         text.extend(rows.into_iter().map(|row| format!("| {} |\n", row.join(" | "))));
         println!("\n{text}");
         self.tables.push((name, text));
+    }
+
+    pub fn describe_machine(&mut self) {
+        let cpus = fs::read_to_string("/proc/cpuinfo").expect("Linux");
+        let model = cpus.lines().find_map(|line| line.strip_prefix("model name\t: "));
+        let cores = std::thread::available_parallelism().expect("a count of cores");
+        let build = testbed::tool::run(Command::new(testbed::envoy::binary()).arg("--version"));
+        let version = build.rsplit("version: ").next().and_then(|build| build.split('/').nth(1));
+        let row = [
+            format!("{} ({})", model.unwrap_or("unknown"), std::env::consts::ARCH),
+            cores.to_string(),
+            version.expect("Envoy's version").into(),
+        ];
+        self.table("machine", ["Processor", "Cores", "Envoy"], [row]);
+    }
+
+    /// Draws the chart, and replaces the table that follows each `<!-- bench: NAME -->` in the manual.
+    pub fn publish(&self) {
+        let path = testbed::root().join("docs/performance.md");
+        let mut page = fs::read_to_string(&path).expect("the manual's page");
+        for (name, table) in &self.tables {
+            let mark = format!("<!-- bench: {name} -->\n");
+            let (before, rest) = page.split_once(&mark).unwrap_or_else(|| panic!("no {mark}"));
+            let after = rest.split_inclusive('\n').skip_while(|line| line.starts_with('|'));
+            page = [before, &mark, table].into_iter().chain(after).collect();
+        }
+        fs::write(&path, page)
+            .and_then(|()| fs::write(path.with_extension("svg"), chart::draw(&self.panels)))
+            .expect("a writable docs directory");
+        eprintln!("Wrote docs/performance.md and docs/performance.svg");
     }
 
     pub fn judge(&mut self) {

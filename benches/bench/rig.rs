@@ -27,6 +27,10 @@ pub struct Rig {
 }
 
 impl Rig {
+    pub async fn start(setup: Setup, workers: usize) -> Self {
+        Self::start_with(setup, |launch| launch.workers(workers)).await
+    }
+
     pub async fn start_with(setup: Setup, launch: impl FnOnce(Launch) -> Launch) -> Self {
         let (service, dns) = (Service::start(LOOPBACK).await, Dns::start(LOOPBACK).await);
         // Texera's ports are fixed, so the service's port picks a loopback address that is ours alone.

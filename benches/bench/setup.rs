@@ -30,7 +30,7 @@ function envoy_on_request(request)
   local answer = cache[key]
   if not answer then
     local check = {[":method"] = "GET", [":path"] = "/api/auth" .. path, [":authority"] = "service", authorization = token}
-    answer = request:httpCall("access-control", check, "", 2000)
+    answer = request:httpCall("access-control", check, "", 30000)
     if answer[":status"] ~= "200" then return request:respond({[":status"] = "403"}, "") end
     cache[key], headers = answer, request:headers()
   end
@@ -52,10 +52,10 @@ impl Setup {
         Self::CuRouter(testbed::yaml("examples/texera.yaml"))
     }
 
-    /// Keeps allows for an hour, so that a hit stays a hit however slow the run is.
+    /// However slow the run is, a hit stays a hit and a check is waited for.
     pub fn lasting(mut self) -> Self {
         if let Self::CuRouter(configuration) = &mut self {
-            configuration["defaults"]["allowFor"] = json!("1h");
+            configuration["defaults"] = json!({"allowFor": "1h", "timeout": "30s"});
         }
         self
     }
@@ -81,6 +81,8 @@ impl Setup {
                 "listeners": [{
                     "name": "gateway",
                     "address": socket_address(LOOPBACK),
+                    // The kernel would leave a few connections unevenly spread.
+                    "connection_balance_config": {"exact_balance": {}},
                     "filter_chains": [{"filters": [{"name": "http", "typed_config": manager}]}],
                 }],
                 "clusters": clusters(service),
@@ -115,7 +117,7 @@ fn ext_authz() -> Value {
     let names = identity(&user(1)).map(|(name, _)| name).into_iter().chain(["host"]);
     let patterns: Value = names.map(|name| json!({"exact": name, "ignore_case": true})).collect();
     json!({"http_service": {
-        "server_uri": {"uri": "http://access-control", "cluster": "access-control", "timeout": "10s"},
+        "server_uri": {"uri": "http://access-control", "cluster": "access-control", "timeout": "30s"},
         "path_prefix": "/api/auth",
         "authorization_response": {"allowed_upstream_headers": {"patterns": patterns}},
     }})

@@ -4,6 +4,7 @@ mod fetch;
 mod launch;
 mod process;
 mod standalone;
+mod usage;
 mod xds;
 
 use std::collections::BTreeMap;

@@ -1,0 +1,79 @@
+//! A minute of Texera's traffic, through ext_authz and through cu-router at the same time.
+
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use testbed::Behaviour;
+use tokio::time::Instant;
+
+use crate::chart::{Bar, Panel};
+use crate::report::{Goal, Report, thousands};
+use crate::rig::{Rig, USERS};
+use crate::rounds::quantile;
+use crate::setup::Setup;
+use crate::visitor::{Kind, Visitor};
+
+const SERVICE_TAKES: Duration = Duration::from_millis(5);
+
+pub async fn run(report: &mut Report) {
+    let rigs = [Rig::start(Setup::ExtAuthz, 2).await, Rig::start(Setup::texera(), 2).await];
+    let began = Instant::now();
+    // Half a second apart, so that equal bursts do not compete for the client's thread.
+    let (theirs, ours) =
+        tokio::join!(play(&rigs[0], began), play(&rigs[1], began + Duration::from_millis(500)));
+    let checks = rigs.each_ref().map(|rig| rig.service.checks() as f64);
+    assert_eq!((theirs.len(), checks[0]), (ours.len(), ours.len() as f64), "equal loads");
+
+    let mut rows = Vec::new();
+    let mut medians = [0.0; 2];
+    for (label, kind) in [
+        ("Socket handshakes", Some(Kind::Socket)),
+        ("Statistics", Some(Kind::Statistics)),
+        ("Jupyter page loads", Some(Kind::Jupyter)),
+        ("Refused redials", Some(Kind::Refused)),
+        ("All", None),
+    ] {
+        let times = [&theirs, &ours].map(|samples| milliseconds(samples, kind));
+        medians = times.each_ref().map(|times| quantile(times, 0.5));
+        let cell =
+            |side: usize| format!("{:.2} / {:.1}", medians[side], quantile(&times[side], 0.99));
+        rows.push([label.into(), thousands(times[0].len() as f64), cell(0), cell(1)]);
+    }
+    let head = ["Traffic", "Requests", "ext_authz p50 / p99, ms", "cu-router p50 / p99, ms"];
+    report.table("mix", head, rows);
+
+    let misses = rigs[1].envoy.metric("cache.misses").await as f64;
+    let row = [
+        thousands(checks[0]),
+        thousands(checks[1]),
+        format!("{:.0}%", 100.0 * (1.0 - checks[1] / checks[0])),
+        thousands(rigs[1].envoy.metric("streams.rechecks").await as f64),
+        format!("{:.0}%", 100.0 * (1.0 - misses / ours.len() as f64)),
+    ];
+    let head = ["Checks by ext_authz", "By cu-router", "Saved", "Rechecks", "Requests that hit"];
+    report.table("checks", head, [row]);
+
+    let (work, got) = ("Texera-like mix: p50, to ext_authz's", medians[1] / medians[0]);
+    report.goals.push(Goal { work, got, must: 0.2, aim: 0.05, decimals: 3 });
+    let bars = |values: [f64; 2]| {
+        let bar = |label, value: f64| Bar { label, value: value / values[0], range: None };
+        vec![bar("ext_authz", values[0]), bar("cu-router", values[1])]
+    };
+    report.panels.extend([
+        Panel { title: "Texera-like mix: median latency (less is better)", bars: bars(medians) },
+        Panel {
+            title: "Texera-like mix: checks, with rechecks (less is better)",
+            bars: bars(checks),
+        },
+    ]);
+}
+
+async fn play(rig: &Rig, began: Instant) -> Vec<(Kind, Duration)> {
+    rig.service.behave(Behaviour::Slow(SERVICE_TAKES));
+    join_all((1..=USERS).map(|id| Visitor::new(rig, id, began).visit())).await.concat()
+}
+
+fn milliseconds(samples: &[(Kind, Duration)], only: Option<Kind>) -> Vec<f64> {
+    let chosen = samples.iter().filter(|(kind, _)| only.is_none_or(|only| only == *kind));
+    chosen.map(|(_, took)| took.as_secs_f64() * 1000.0).collect()
+}

@@ -1,0 +1,88 @@
+//! Throughput and latency of plain requests, and how hits scale from one worker to two.
+
+use futures_util::future::join_all;
+use testbed::Connection;
+
+use crate::case::Case;
+use crate::chart::{Bar, Panel};
+use crate::errand::Errand;
+use crate::report::Report;
+use crate::rig::Rig;
+use crate::rounds::{Pace, Rounds, for_a_turn, quantile};
+
+const CONNECTIONS: usize = 32;
+
+struct Contender {
+    case: Case,
+    rig: Rig,
+    errand: Errand,
+    connections: Vec<Connection>,
+}
+
+impl Contender {
+    async fn start(case: Case, workers: usize) -> Self {
+        let rig = Rig::start(case.setup(), workers).await;
+        let connections = join_all((0..CONNECTIONS).map(|_| rig.connect())).await;
+        let errand = rig.fit(case.errand());
+        errand.run(&connections[0]).await;
+        Self { case, rig, errand, connections }
+    }
+
+    /// Keeps these connections busy for a turn, and gives each request's seconds.
+    async fn load(&self, connections: usize) -> Vec<f64> {
+        let checks = self.rig.service.checks();
+        let busy = self.connections[..connections].iter().map(|connection| {
+            let mut errand = self.errand.clone();
+            for_a_turn(async move || self.case.send(&mut errand, connection).await.as_secs_f64())
+        });
+        let times = join_all(busy).await.concat();
+        self.case.verify_checks(times.len() as u64, self.rig.service.checks() - checks);
+        times
+    }
+
+    async fn pace(&self) -> Pace {
+        Pace::of(&self.rig, async { self.load(CONNECTIONS).await.len() }).await
+    }
+}
+
+pub async fn speed(report: &mut Report) {
+    let cases = [Case::Floor, Case::Lua, Case::Hit, Case::ExtAuthz, Case::Miss];
+    let mut contenders = join_all(cases.map(|case| Contender::start(case, 1))).await;
+    let rounds = Rounds::play(&mut contenders, async |contender| {
+        let alone = contender.load(1).await;
+        (contender.pace().await, quantile(&alone, 0.5), quantile(&alone, 0.99))
+    })
+    .await;
+
+    let (mut rows, mut bars) = (Vec::new(), Vec::new());
+    for (place, case) in cases.into_iter().enumerate().skip(1) {
+        let throughput = rounds.ratio(place, 0, |(pace, ..)| pace.per_second);
+        rows.push([
+            case.label().into(),
+            throughput.to_string(),
+            rounds.ratio(place, 0, |(pace, ..)| pace.cpu_seconds).to_string(),
+            rounds.ratio(place, 0, |(_, p50, _)| *p50).to_string(),
+            rounds.ratio(place, 0, |(.., p99)| *p99).to_string(),
+        ]);
+        let range = Some((throughput.low, throughput.high));
+        bars.push(Bar { label: case.label(), value: throughput.median, range });
+    }
+    report.table("speed", ["To the floor", "Throughput", "Envoy's CPU time", "p50", "p99"], rows);
+    let title = "Throughput, to the floor's (more is better; lines span 80% of rounds)";
+    report.panels.push(Panel { title, bars });
+}
+
+pub async fn scaling(report: &mut Report) {
+    let pairs = [(Case::Floor, 1), (Case::Floor, 2), (Case::Hit, 1), (Case::Hit, 2)];
+    let mut contenders = join_all(pairs.map(|(case, n)| Contender::start(case, n))).await;
+    let rounds = Rounds::play(&mut contenders, async |contender| contender.pace().await).await;
+    let row = |two: usize| {
+        [
+            pairs[two].0.label().into(),
+            rounds.ratio(two, two - 1, |pace| pace.per_second).to_string(),
+            rounds.ratio(two, two - 1, |pace| pace.cpu_seconds).to_string(),
+        ]
+    };
+    let head = ["Two workers, to one", "Throughput", "Envoy's CPU time for each request"];
+    report.table("scaling", head, [1, 3].map(row));
+}

@@ -1,0 +1,25 @@
+//! What Envoy takes from the machine, as Linux counts it.
+
+use std::fs;
+use std::time::Duration;
+
+use super::Envoy;
+
+impl Envoy {
+    pub fn resident_mib(&self) -> f64 {
+        let memory = fs::read_to_string(format!("/proc/{}/smaps_rollup", self.pid()));
+        let memory = memory.expect("a running Envoy");
+        let kib = memory.lines().find_map(|line| line.strip_prefix("Rss:")?.strip_suffix("kB"));
+        kib.and_then(|kib| kib.trim().parse::<f64>().ok()).expect("a resident size") / 1024.0
+    }
+
+    /// Of all its threads so far, in the kernel too.
+    pub fn cpu_time(&self) -> Duration {
+        let threads = fs::read_dir(format!("/proc/{}/task", self.pid())).expect("a running Envoy");
+        let on_cpu = |thread: fs::DirEntry| {
+            let counts = fs::read_to_string(thread.path().join("schedstat")).ok()?;
+            counts.split(' ').next()?.parse().ok().map(Duration::from_nanos)
+        };
+        threads.flatten().filter_map(on_cpu).sum()
+    }
+}
