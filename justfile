@@ -18,3 +18,7 @@ test *args:
 # Benchmark beside ext_authz and Lua (needs valgrind); `just bench help` lists the sections
 bench *args:
     cargo bench --profile load --bench bench -- {{ args }}
+
+# Soak a real Envoy for some minutes; name `flood`, `sockets` or `chaos` to run only those
+soak *parts:
+    cargo test --profile load --test soak -- --test-threads 1 --nocapture {{ parts }}

@@ -1,0 +1,124 @@
+//! Mixed load while the service fails, clients leave, grants end and the configuration changes.
+
+use std::time::{Duration, Instant};
+
+use fastrand::Rng;
+use futures_util::future::join_all;
+use tokio::time::sleep;
+
+use crate::clients::Clients;
+use crate::harness::*;
+use crate::judge::{Judge, USERS, policy, unit_of};
+use crate::{assert_no_trap, in_time, print_figures, texera};
+
+const LENGTH: Duration = Duration::from_secs(150);
+
+#[tokio::test]
+async fn no_fault_brings_a_wrong_allow_a_wrong_unit_a_hang_or_a_trap() {
+    // Old configurations serve their streams for a while, and are then destroyed under load.
+    let how = |launch: Launch| launch.dynamic().args(["--drain-time-s", "20"]);
+    let (stack, judge) = (crate::start(texera(policy()), how).await, Judge::default());
+    stack.service.ledger().grants.clear();
+    (1..=USERS).for_each(|user| stack.service.grant(user, unit_of(user), Write));
+
+    let end = Instant::now() + LENGTH;
+    let clients = Clients { gateway: stack.addr(), judge: &judge, end };
+    in_time(async {
+        tokio::join!(
+            join_all((0..24).map(|seed| clients.ask(seed, 1))),
+            join_all((24..28).map(|seed| clients.ask(seed, 8))),
+            join_all((28..30).map(|seed| clients.leave(seed))),
+            join_all((1..=USERS).step_by(3).map(|user| clients.stay(user))),
+            break_the_service(&stack.service, &judge, end),
+            reload(&stack, &judge, end),
+            revoke_half(&stack.service, &judge),
+        )
+    })
+    .await;
+
+    for (user, cuid) in (1..=USERS).flat_map(|user| [(user, 1), (user, 2)]) {
+        let outcome = if judge.is_granted(user, cuid) { ALLOWED } else { DENIED };
+        stack.eventually(&statistics(user, cuid), outcome).await;
+    }
+    // Whatever a client left behind must be gone too.
+    stack.until_active(0).await;
+    stack.envoy.until_metric("streams.open", 0).await;
+    assert_no_trap(&stack);
+    report(&stack.envoy, &judge).await;
+}
+
+async fn break_the_service(service: &Service, judge: &Judge, end: Instant) {
+    let mut random = Rng::with_seed(1);
+    let faults = [
+        None,
+        Some(Behaviour::Slow(Duration::from_millis(200))),
+        // So near the timeout that answers race it.
+        Some(Behaviour::Slow(Duration::from_millis(495))),
+        Some(Behaviour::Hang),
+        Some(Behaviour::Canned(Answer::status(500))),
+    ];
+    for fault in faults.iter().cycle().take_while(|_| Instant::now() < end) {
+        match fault {
+            Some(behaviour) => service.behave(behaviour.clone()),
+            None => service.stop().await,
+        }
+        sleep(Duration::from_millis(random.u64(500..5000))).await;
+        match fault {
+            Some(_) => service.behave(Behaviour::Normal),
+            None => service.restart(),
+        }
+        judge.note("faults");
+        sleep(Duration::from_millis(random.u64(500..3000))).await;
+    }
+}
+
+/// Three configurations take turns, with caches of different sizes. Every fourth update is invalid.
+async fn reload(stack: &Stack, judge: &Judge, end: Instant) {
+    let mut random = Rng::with_seed(2);
+    for entries in [json!(256), json!(4096), json!("many"), json!(16384)].iter().cycle() {
+        sleep(Duration::from_millis(random.u64(2000..8000))).await;
+        if Instant::now() >= end {
+            return;
+        }
+        let mut bootstrap = stack.bootstrap.clone();
+        bootstrap.configure(&overlay(texera(policy()), json!({"cache": {"entries": entries}})));
+        let accepted = stack.envoy.set_listeners(&[bootstrap.listener().clone()]).await;
+        assert_eq!(accepted, entries.is_number());
+        judge.note(if accepted { "reloads" } else { "rejected" });
+    }
+}
+
+async fn revoke_half(service: &Service, judge: &Judge) {
+    for user in 1..=USERS / 2 {
+        sleep(LENGTH * 9 / 10 / (USERS / 2)).await;
+        judge.revoke(service, user);
+    }
+}
+
+async fn report(envoy: &Envoy, judge: &Judge) {
+    let closed = async |cause| envoy.metric(&format!("streams.closed.cause.{cause}")).await;
+    let counts = [
+        ("Faults of the service", judge.count("faults")),
+        ("Configurations accepted", judge.count("reloads")),
+        ("Configurations rejected", judge.count("rejected")),
+        ("Requests allowed", judge.count("allowed")),
+        ("Stale allows used", envoy.metric("cache.stale").await),
+        ("Requests denied", judge.count("denied")),
+        ("Requests refused with 503", judge.count("unavailable")),
+        ("Requests that their client abandoned", judge.count("abandoned")),
+        ("Streams closed by a deny", closed("denied").await),
+        ("Streams closed by an outage", closed("unavailable").await),
+    ];
+    let mut figures = counts.map(|(name, count)| (name, count.to_string())).to_vec();
+    figures.extend([
+        ("Requests on a connection that Envoy closed", judge.count("cut").to_string()),
+        ("Slowest answer", format!("{:.1?}", judge.slowest_answer.get())),
+        ("Latest request allowed after its revocation", format!("{:.1?}", judge.request_lag.get())),
+        ("Latest message passed after its revocation", format!("{:.1?}", judge.socket_lag.get())),
+    ]);
+    print_figures("Chaos", &figures);
+    for (name, count) in counts {
+        assert!(count > 0, "the run proved nothing of this: {name}");
+    }
+    assert!(judge.count("cut") * 50 < judge.count("allowed"), "too many requests got no answer");
+}

@@ -1,0 +1,51 @@
+//! Long runs through a real Envoy with two workers: `just soak`, or `just soak flood` for one part.
+//! `docs/performance.md` has the method.
+
+mod chaos;
+mod clients;
+mod flood;
+#[allow(dead_code, unused_imports, reason = "the soak needs only some of it")]
+#[path = "../envoy/harness.rs"]
+mod harness;
+mod judge;
+mod sockets;
+
+use std::time::Duration;
+
+use harness::{Launch, Stack, Standalone, Value, example, json, launch, overlay};
+
+/// No part needs a third of this on an idle machine.
+const DEADLINE: Duration = Duration::from_secs(15 * 60);
+
+/// `examples/texera.yaml` with these default policy values.
+fn texera(defaults: Value) -> Value {
+    overlay(example("texera", 8085), json!({"defaults": defaults}))
+}
+
+async fn start(configuration: Value, how: impl FnOnce(Launch) -> Launch) -> Stack {
+    // A million lines would only fill the disk.
+    let quiet = |bootstrap: &mut Standalone| bootstrap.manager()["access_log"] = json!([]);
+    launch(configuration, quiet, how).await
+}
+
+async fn in_time<T>(work: impl Future<Output = T>) -> T {
+    tokio::time::timeout(DEADLINE, work).await.expect("the part ends within its deadline")
+}
+
+/// After a trap the shipped configuration starts a new VM, so only the log tells.
+fn assert_no_trap(stack: &Stack) {
+    let log = stack.envoy.log();
+    let trapped = |line: &&str| {
+        line.contains("[critical]")
+            || line.contains("[error][wasm] ") && line.contains("Function: ")
+    };
+    assert_eq!(log.lines().find(trapped), None);
+}
+
+/// Prints a Markdown table for the manual.
+fn print_figures(part: &str, figures: &[(&str, String)]) {
+    println!("\n\n| {part} | |\n|---|--:|");
+    for (name, figure) in figures {
+        println!("| {name} | {figure} |");
+    }
+}
