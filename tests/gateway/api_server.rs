@@ -57,7 +57,7 @@ impl ApiServer {
         until("the API server is ready", ready).await;
         server.kubectl(&["create", "--filename", &crds]).unwrap();
         server.kubectl(&["create", "namespace", "texera"]).unwrap();
-        let established = ["wait", "--for=condition=Established", "--timeout=2s", "crd", "--all"];
+        let established = ["wait", "--for=condition=Established", "--timeout=60s", "crd", "--all"];
         until("the CRDs are established", async || server.kubectl(&established).is_ok()).await;
         server
     }
