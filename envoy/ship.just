@@ -50,7 +50,8 @@ push REF: image
 dist: image
     rm -rf "{{ out }}/dist"
     mkdir -p "{{ bundle }}"
-    cp -R "$({{ just_executable() }} module)" "{{ layout }}" envoy/chart LICENSE "{{ bundle }}"
+    cp "$({{ just_executable() }} module)" "{{ bundle }}/cu_router.wasm"
+    cp -R "{{ layout }}" envoy/chart LICENSE "{{ bundle }}"
     sed -e 's|target/.*/cu_router.wasm|cu_router.wasm|' -e 's|-c envoy/standalone|-c standalone|' \
         -e "s|From the repository's root, with the module built|From this folder|" \
         envoy/standalone.yaml > "{{ bundle }}/standalone.yaml"

@@ -197,9 +197,9 @@ static_resources:
       upstream_connection_options: &keepalive
         tcp_keepalive: {keepalive_time: 30, keepalive_interval: 10, keepalive_probes: 3}
       # Keepalive covers only silence. This is Linux's TCP_USER_TIMEOUT (remove it elsewhere): it gives
-      # up on a unit that takes no data for 10 s, whether it is gone or just not reading an upload.
+      # up on a unit that takes no data for 30 s, whether it is gone or just not reading an upload.
       upstream_bind_config: &user-timeout
-        socket_options: [{level: 6, name: 18, int_value: 10000}]
+        socket_options: [{level: 6, name: 18, int_value: 30000}]
       cluster_type: &forward-proxy
         name: envoy.clusters.dynamic_forward_proxy
         typed_config:

@@ -18,6 +18,8 @@ const NAME: &str = concat!("cu-router-", env!("CARGO_PKG_VERSION"));
 /// Runs a recipe with its output in a folder of the test's own.
 fn just(out: &Path, args: &[&str]) -> String {
     let mut just = Command::new("just");
+    // A ready module in $MODULE would leave nothing to build twice.
+    just.env_remove("MODULE");
     tool::run(just.args(["--set", "out"]).arg(out).args(args).current_dir(root()))
 }
 
