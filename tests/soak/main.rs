@@ -32,14 +32,10 @@ async fn in_time<T>(work: impl Future<Output = T>) -> T {
     tokio::time::timeout(DEADLINE, work).await.expect("the part ends within its deadline")
 }
 
-/// After a trap the shipped configuration starts a new VM, so only the log tells.
+/// After a trap the shipped configuration starts a new VM, so only the log tells: it names the callback.
 fn assert_no_trap(stack: &Stack) {
     let log = stack.envoy.log();
-    let trapped = |line: &&str| {
-        line.contains("[critical]")
-            || line.contains("[error][wasm] ") && line.contains("Function: ")
-    };
-    assert_eq!(log.lines().find(trapped), None);
+    assert_eq!(log.lines().find(|line| line.contains("Function: ")), None);
 }
 
 /// Prints a Markdown table for the manual.
