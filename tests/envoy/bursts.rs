@@ -115,3 +115,30 @@ async fn past_1024_pending_checks_the_answer_is_overloaded() {
 async fn past_8192_waiting_requests_the_answer_is_overloaded() {
     ten_too_many(8192, |_| Call::get("/pve")).await;
 }
+
+#[tokio::test]
+async fn past_256_mib_of_held_requests_the_answer_is_overloaded() {
+    let rules = json!({"rules": [{"name": "forms", "forwardBody": {"maxBytes": 1 << 20}}]});
+    let roomy =
+        |b: &mut Standalone| b.listener()["per_connection_buffer_limit_bytes"] = json!(2 << 20);
+    let stack = launch(config(rules), roomy, |launch| launch.workers(1)).await;
+    stack.service.hold();
+    let request = [
+        head(1, "PUT", "/pve?cuid=2", "content-length: 1048576\r\n").into_bytes(),
+        vec![7; 1 << 20],
+    ]
+    .concat();
+
+    // With its headers, the 256th does not fit.
+    let mut held = Vec::new();
+    for shared in 0..255 {
+        held.push(Raw::send(stack.addr(), &request).await);
+        stack.envoy.until_metric("checks.shared", shared).await;
+    }
+    assert_eq!(Raw::send(stack.addr(), &request).await.reply().await.outcome(), OVERLOADED);
+
+    stack.service.release();
+    for mut raw in held {
+        assert_eq!(raw.reply().await.outcome(), DENIED);
+    }
+}

@@ -102,6 +102,11 @@ async fn a_body_over_the_limit_gets_413_whether_or_not_it_declares_its_length() 
     chunked.write(chunk(&form_of(MAX_BYTES + 1).body)).await;
     assert_eq!(chunked.reply().await.outcome(), TOO_LARGE);
 
+    // Far over, Envoy's own buffer limit may answer first, with no reason.
+    let mut huge = Raw::send(stack.addr(), post("transfer-encoding: chunked")).await;
+    huge.write(chunk(&form_of(10 * MAX_BYTES).body)).await;
+    assert_eq!(huge.reply().await.status, 413);
+
     assert_eq!((stack.service.checks(), stack.requests_at_units()), (1, 1));
 }
 

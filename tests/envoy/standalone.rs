@@ -10,14 +10,23 @@ fn own_configuration(bootstrap: &mut Standalone) {
     bootstrap.configure(&overlay(shipped, json!({"defaults": {"timeout": "50s"}})));
 }
 
+fn module_path(bootstrap: &mut Standalone) -> &mut Value {
+    &mut bootstrap.plugin()["vm_config"]["code"]["local"]["filename"]
+}
+
 #[test]
 fn envoy_accepts_the_file_as_it_stands() {
-    // Its path to the module is relative to the folder that holds `target`.
-    module();
+    // Its path to the module is relative, so Envoy runs in a folder that has the module there.
+    let folder = tempfile::tempdir().unwrap();
+    let mut shipped = Standalone(yaml("envoy/standalone.yaml"));
+    let expected = folder.path().join(module_path(&mut shipped).as_str().unwrap());
+    std::fs::create_dir_all(expected.parent().unwrap()).unwrap();
+    std::fs::copy(module(), expected).unwrap();
+
     let validation = std::process::Command::new(binary())
         .args(["--mode", "validate", "--config-path"])
         .arg(root().join("envoy/standalone.yaml"))
-        .current_dir(target_dir().parent().unwrap())
+        .current_dir(&folder)
         .output()
         .unwrap();
 
@@ -123,4 +132,27 @@ async fn there_is_room_for_more_units_and_connections_than_envoys_default_of_102
 
     assert_eq!(stack.envoy.stat("dns_cache.units.num_hosts").await, 1100);
     assert_eq!(stack.envoy.stat("cluster.units.upstream_cx_active").await, 1100);
+}
+
+#[tokio::test]
+async fn after_a_trap_requests_are_refused_until_the_module_is_reloaded() {
+    // Nothing is known to make cu-router trap, so a module that does stands in for it.
+    let folder = tempfile::tempdir().unwrap();
+    let trapping = folder.path().join("trapping.wasm");
+    module(); // Adds the target.
+    let build = std::process::Command::new("rustc")
+        .args(["-O", "--crate-type=cdylib", "--target=wasm32-wasip1", "-o"])
+        .args([&trapping, &root().join("tests/envoy/fixtures/trapping.rs")])
+        .current_dir(root())
+        .status();
+    assert!(build.unwrap().success());
+    let mut stack = start_edited(json!({}), |b| *module_path(b) = json!(trapping)).await;
+    stack.envoy.may_trap = true;
+    let worker = Connection::http2(stack.addr()).await;
+    let call = Call::get("/").host(stack.units[0].addr());
+
+    assert_eq!(worker.send(&call.clone().body("trap")).await.status, 503);
+    assert_eq!(stack.requests_at_units(), 0);
+
+    until("the module is back", async || worker.send(&call).await.status == 200).await;
 }

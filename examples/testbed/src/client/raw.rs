@@ -20,8 +20,8 @@ impl Raw {
     }
 
     pub async fn write(&mut self, bytes: impl AsRef<[u8]>) {
-        let written = patiently("room to write", self.0.write_all(bytes.as_ref())).await;
-        written.expect("an open connection");
+        // A server may answer and hang up before it has read everything; `reply` tells.
+        let _ = patiently("room to write", self.0.write_all(bytes.as_ref())).await;
     }
 
     /// Reads one reply. Its body is as long as its `content-length`, and empty without one.

@@ -98,7 +98,8 @@ impl Launch {
             tempfile::Builder::new().prefix("cu-router-").tempdir().expect("a temporary directory");
         let bootstrap = self.write_bootstrap(dir.path(), resolver);
         let process = Process::spawn(&mut self.command(dir.path(), &bootstrap));
-        let mut envoy = Envoy { process, dir, resolver, listeners: Vec::new(), _dns: own_dns };
+        let mut envoy =
+            Envoy { may_trap: false, process, dir, resolver, listeners: Vec::new(), _dns: own_dns };
 
         let began = Instant::now();
         while !envoy.is_ready().await {

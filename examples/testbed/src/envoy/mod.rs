@@ -27,6 +27,8 @@ const ACCESS_LOG: &str = "access.log";
 
 /// A running Envoy, from [`Launch::start`].
 pub struct Envoy {
+    /// Unless this is set, dropping an Envoy that crashed or whose module trapped panics.
+    pub may_trap: bool,
     process: Process,
     dir: TempDir,
     resolver: SocketAddr,
@@ -160,6 +162,11 @@ impl Drop for Envoy {
                     text.lines().filter(|line| !line.contains("][info][")).collect();
                 eprintln!("{}", lines[lines.len().saturating_sub(25)..].join("\n"));
             }
+        } else if !self.may_trap {
+            // A reload would hide a trap that no request was waiting on.
+            let log = self.log();
+            let broke = log.find("Uncaught RuntimeError").or(log.find("[critical][backtrace]"));
+            assert!(broke.is_none(), "Envoy or the module broke: {}", &log[broke.unwrap_or(0)..]);
         }
     }
 }
