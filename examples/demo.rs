@@ -5,6 +5,7 @@
 use std::process::ExitCode;
 
 use testbed::{Access, Call, Reply, Socket, Stack, User, example, pod_name, until};
+use tokio::signal::unix::{SignalKind, signal};
 
 #[tokio::main]
 async fn main() -> ExitCode {
@@ -22,8 +23,9 @@ async fn main() -> ExitCode {
     let token = User::new(1).token();
     tour(&stack, &token).await;
     if !once {
+        let mut ctrl_c = signal(SignalKind::interrupt()).expect("a signal handler");
         things_to_try(&stack, &token);
-        tokio::signal::ctrl_c().await.expect("a signal handler");
+        ctrl_c.recv().await;
     }
     ExitCode::SUCCESS
 }

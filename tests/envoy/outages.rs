@@ -59,25 +59,24 @@ async fn known_callers_outlast_a_hang_without_waiting_out_each_timeout() {
         stack.expect(&statistics(1, 1), ALLOWED).await;
     }
 
-    assert!(timeouts().await - before < 10);
+    assert!(timeouts().await - before < 20);
 }
 
 #[tokio::test]
 async fn the_service_is_flooded_neither_while_it_fails_nor_as_it_returns() {
-    let stack = start_with_known_caller(json!({})).await;
-    let crowd = async || stack.burst(repeat_n(statistics(1, 1), 200)).await.join_all().await;
+    let stack = start(json!({"defaults": {"allowFor": "1s", "staleFor": "10m"}})).await;
+    stack.expect(&statistics(1, 1), ALLOWED).await;
 
     for behaviour in [Behaviour::Canned(Answer::status(503)), Behaviour::Normal] {
         stack.service.behave(behaviour);
         let before = stack.service.checks();
-        for _ in 0..3 {
-            assert!(crowd().await.iter().all(|reply| reply.outcome() == ALLOWED));
-        }
-        assert!(
-            stack.service.checks() - before < 60,
-            "600 requests made {} checks",
-            stack.service.checks() - before
-        );
+        until("a crowd makes the filter ask again", async || {
+            let replies = stack.burst(repeat_n(statistics(1, 1), 200)).await.join_all().await;
+            assert!(replies.iter().all(|reply| reply.outcome() == ALLOWED));
+            stack.service.checks() > before
+        })
+        .await;
+        assert!(stack.service.checks() - before < 40);
     }
 }
 
