@@ -60,5 +60,11 @@ mod adapter;
 #[doc(hidden)]
 pub mod tooling;
 
+/// What the fuzz targets call.
+#[cfg(any(fuzzing, test))]
+pub mod fuzzing;
+#[cfg(test)]
+mod tests;
+
 /// A length of time, or a moment on the host's monotonic clock, in milliseconds.
 type Millis = u64;

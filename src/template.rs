@@ -38,7 +38,6 @@ impl Template {
         String::from_utf8(self.render(|tag| Some(escape(tags.get(tag)?).into()))?).ok()
     }
 
-    #[cfg(not(target_family = "wasm"))]
     pub fn tags(&self) -> impl Iterator<Item = TagId> {
         self.0.iter().filter_map(|part| match part {
             Part::Tag(tag) => Some(*tag),

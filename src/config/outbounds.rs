@@ -66,16 +66,17 @@ fn outbound(
     let tls = is_tls(spec.scheme.as_deref().unwrap_or("http"), targets).at("scheme")?;
     let outbound = Outbound { name, selector, host, port, tls };
 
-    // 1 fits a name, an address and a port alike, so what fails with it fails with any value.
-    let sample = |tag: TagId| {
+    // A digit fits an address or a port, and a letter any label of a name.
+    let in_port: Vec<_> = outbound.port.tags().collect();
+    let sample = |tag: TagId, label: &'static str| {
         let exact = outbound.selector.iter().find(|(known, _)| *known == tag)?.1.as_deref();
-        Some(exact.unwrap_or("1").as_bytes())
+        Some(exact.unwrap_or(if in_port.contains(&tag) { "1" } else { label }).as_bytes())
     };
-    if outbound.port(sample).is_none() {
+    if outbound.port(|tag| sample(tag, "1")).is_none() {
         return bad(&port_text, "does not give a port", "make it a number from 1 to 65535")
             .at("port");
     }
-    if outbound.build(sample).is_none() {
+    if ["1", "a"].into_iter().all(|label| outbound.build(|tag| sample(tag, label)).is_none()) {
         let mend = "write a name, an IPv4 address or [an IPv6 one], with no scheme or port";
         return bad(&spec.host, "does not give a host", mend).at("host");
     }

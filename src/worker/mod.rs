@@ -28,6 +28,11 @@ use host::{Host, StreamId};
 use metrics::Metrics;
 use stream::{State, Streams};
 use warnings::Warnings;
+#[cfg(test)]
+pub use {
+    checks::MAX_CHECKS,
+    stream::{MAX_HELD_BYTES, MAX_WAITERS},
+};
 
 const TICK: Millis = 100;
 /// Envoy carries out each reply or reset inside the one before it, so a few hundred from one

@@ -1,0 +1,87 @@
+//! Many requests at once.
+
+use super::sim::*;
+use crate::worker::{MAX_CHECKS, MAX_HELD_BYTES, MAX_WAITERS};
+
+#[wasm_bindgen_test(unsupported = test)]
+fn a_burst_shares_one_check_for_each_worker_though_the_first_client_leaves() {
+    for (says, fate) in
+        [(Some(allow()), Forwarded), (Some(status(403)), DENIED), (None, UNAVAILABLE)]
+    {
+        let mut sim = Sim::new(json!({}));
+        sim.service_decides(move |_| says.clone());
+        let ids: Vec<_> = (0..1000).map(|n| sim.start(get("/").on(n % 2))).collect();
+        sim.leave(ids[0]);
+        sim.leave(ids[1]);
+        sim.advance(2100);
+        assert_eq!(sim.metric("checks.shared"), 998);
+        assert_eq!((sim.checks(), sim.count(fate)), (2, 998));
+    }
+}
+
+#[wasm_bindgen_test(unsupported = test)]
+fn a_long_queue_is_worked_off_at_once_and_the_tick_then_slows_again() {
+    let mut sim = Sim::new(json!({}));
+    (0..640).for_each(|_| _ = sim.start(get("/")));
+    sim.settle();
+    sim.advance(10);
+    assert_eq!(sim.count(Forwarded), 640);
+    assert_eq!(sim.world.tick_periods[&0], 100);
+}
+
+#[wasm_bindgen_test(unsupported = test)]
+fn past_the_bound_on_checks_new_callers_are_refused_and_known_ones_served() {
+    let mut sim = Sim::new(json!({}));
+    sim.ask(from("known"));
+    sim.service_hangs();
+    (0..MAX_CHECKS).for_each(|caller| _ = sim.start(from(caller)));
+    assert_eq!(
+        [sim.ask(from("new")), sim.ask(from(0)), sim.ask(from("known"))],
+        [OVERLOADED, Held, Forwarded]
+    );
+    sim.advance(2100);
+    assert_eq!(sim.ask(from("new")), Held);
+}
+
+#[wasm_bindgen_test(unsupported = test)]
+fn past_the_bound_on_waiters_a_request_is_refused_until_one_leaves() {
+    let mut sim = Sim::new(json!({}));
+    sim.service_hangs();
+    (0..MAX_WAITERS).for_each(|_| _ = sim.start(get("/")));
+    assert_eq!(sim.ask(get("/")), OVERLOADED);
+    sim.leave(0);
+    assert_eq!(sim.ask(get("/")), Held);
+}
+
+#[wasm_bindgen_test(unsupported = test)]
+fn the_bytes_held_for_open_streams_are_bounded() {
+    const PADDING: usize = 16 << 20;
+    let mut sim = Sim::new(json!({}));
+    for _ in 0..MAX_HELD_BYTES / PADDING {
+        let id = sim.open(get("/").with("padding", vec![0; PADDING]));
+        sim.world.client(id).headers.clear();
+    }
+    assert_eq!((sim.count(Forwarded), sim.last().fate), (15, OVERLOADED));
+    sim.leave(0);
+    assert_eq!(sim.ask(get("/").with("padding", vec![0; PADDING])), Forwarded);
+}
+
+#[wasm_bindgen_test(unsupported = test)]
+fn a_check_that_envoy_never_answers_still_ends() {
+    let mut sim = Sim::new(json!({}));
+    let id = sim.start(get("/"));
+    sim.world.checks[0].open = false;
+    sim.advance(3200);
+    assert_eq!(sim.fate(id), UNAVAILABLE);
+    sim.answer(0, &allow());
+    assert!(sim.world.shared.slots.is_empty());
+}
+
+#[wasm_bindgen_test(unsupported = test)]
+fn a_waiter_that_envoy_has_answered_gets_no_second_answer() {
+    let mut sim = Sim::new(json!({}));
+    let id = sim.start(get("/"));
+    sim.respond(id);
+    sim.answer(0, &status(403));
+    assert_eq!(sim.fate(id), Held);
+}

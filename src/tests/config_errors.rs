@@ -1,0 +1,144 @@
+//! What a bad configuration is told.
+
+use super::sim::*;
+use crate::config::{Config, MAX_BYTES};
+
+fn error_of(json: &[u8]) -> String {
+    Config::load(json).err().expect("an error").to_string()
+}
+
+/// Each line is some JSON, ` => `, and what the error must start with; `…` skips ahead.
+fn check(table: &str, wrap: impl Fn(Value) -> Value) {
+    for line in table.lines().map(str::trim).filter(|line| !line.is_empty()) {
+        let (json, expected) = line.split_once(" => ").unwrap();
+        let error = error_of(&configuration(wrap(serde_json::from_str(json).expect(json))));
+        let (start, later) = expected.split_once('…').unwrap();
+        assert!(error.starts_with(start) && error.contains(later), "{json} gave: {error}");
+    }
+}
+
+#[wasm_bindgen_test(unsupported = test)]
+fn an_error_gives_the_field_the_value_and_the_mend() {
+    let table = r#"
+        {"acessControl": {}} => acessControl: unknown field `acessControl`…use one of `accessControl`
+        {"accessControl": {}} => accessControl: missing field `cluster`…add it
+        {"accessControl": {"cluster": 5}} => accessControl.cluster: invalid type: integer `5`…in quotes
+        {"accessControl": {"cluster": "a\nb"}} => accessControl.cluster: "a\nb"…one line
+        {"accessControl": {"cluster": "a", "pathPrefix": "api"}} => accessControl.pathPrefix: "api"…/api
+        {"accessControl": {"cluster": "a", "authority": "http://a"}} => accessControl.authority: "http://a"…no scheme
+        {"accessControl": {"cluster": "a", "identityHeaders": ["X-A", "x_a"]}} => accessControl.identityHeaders[1]…once
+        {"accessControl": {"cluster": "a", "requestHeaders": [":path"]}} => accessControl.requestHeaders[0]…pseudo
+        {"targets": {"allow": []}} => targets.allow: the list is empty…*.svc
+        {"targets": {"allow": [{"host": "a:80"}]}} => targets.allow[0].host: "a:80"…`ports`
+        {"targets": {"allow": [{"host": "a.*.b"}]}} => targets.allow[0].host: "a.*.b"…*.suffix
+        {"targets": {"allow": [{"host": "a", "cidr": "::/0"}]}} => targets.allow[0]: …an entry for each
+        {"targets": {"allow": [{"cidr": "10.0.0.5/8"}]}} => targets.allow[0].cidr…10.0.0.0/8
+        {"targets": {"allow": [{"host": "a", "ports": []}]}} => targets.allow[0].ports…leave `ports` out
+        {"targets": {"allow": [{"host": "a", "ports": [70000]}]}} => targets.allow[0].ports[0]: 70000…1 to 65535
+        {"targets": {"allow": [{"host": "a"}], "header": "x_user_id"}} => targets.header…another header
+        {"cache": {"entries": 0}} => cache.entries: 0…1 to 1048576
+        {"defaults": {"allowFor": "1M"}} => defaults.allowFor: "1M"…1m30s
+        {"defaults": {"allowFor": 10}} => defaults.allowFor: invalid type: integer `10`…string
+        {"policies": {"p": {"timeout": "0s"}}} => policies.p.timeout: "0s"…1ms to 5m
+        {"rules": []} => rules: the list is empty…leave `rules` out
+        {"rules": [{"name": "a"}, {"name": "a"}]} => rules[1].name: "a" is used twice…own name
+        {"rules": [{"name": "a.b"}]} => rules[0].name: "a.b"…letters
+    "#;
+    check(table, |fields| fields);
+}
+
+#[wasm_bindgen_test(unsupported = test)]
+fn a_bad_rule_is_rejected() {
+    let table = r#"
+        {"match": {"path": {"regex": "(a"}}} => rules[0].match.path.regex: "(a"…RE2
+        {"match": {"path": {"regex": "a)|(b"}}} => rules[0].match.path.regex…RE2
+        {"match": {"path": {"regex": "(a{999}){999}"}}} => rules[0].match.path.regex…limit
+        {"match": {"path": {"template": "/{a"}}} => rules[0].match.path.template: "/{a"…{tag}
+        {"match": {"path": {"template": "/{a}-{b}"}}} => rules[0].match.path.template…use a regex
+        {"match": {"path": {"template": "/**/a"}}} => rules[0].match.path.template…path's end
+        {"match": {"path": {"exact": "/a?b"}}} => rules[0].match.path.exact…leave out the query
+        {"match": {"path": {"exact": "/a", "prefix": "/a"}}} => rules[0].match.path…keep one
+        {"match": {"path": {}}} => rules[0].match.path…set exact
+        {"match": {"host": {"exact": "a:80"}}} => rules[0].match.host.exact…no port
+        {"match": {"method": "get"}} => rules[0].match.method: "get"…capitals
+        {"match": {"headers": [{"name": "x-user-id"}]}} => rules[0].match.headers[0].name…answer
+        {"tags": {"a": {}}} => rules[0].tags.a…one of query
+        {"cacheBy": ["a"]} => rules[0].cacheBy[0]: "a"…`tags`
+        {"tags": {"a": {"answer": "a"}}, "cacheBy": ["a"]} => rules[0].cacheBy[0]…after the check
+        {"checkQuery": {"access-token": "a"}} => rules[0].checkQuery.access-token…credential
+        {"forwardBody": {"maxBytes": 2000000}} => rules[0].forwardBody.maxBytes…1048576
+        {"policy": "p"} => rules[0].policy: "p"…`policies`
+        {"destination": "recorded", "split": []} => rules[0].split…keep one
+        {"split": [{"weight": 0, "destination": "recorded"}]} => rules[0].split…sum to zero
+        {"destination": "canary"} => rules[0].destination: "canary"…`recorded`
+        {"destination": {"a": "b"}} => rules[0].destination…`outbounds`
+        {"stickyBy": ["a"]} => rules[0].stickyBy…add `split`
+        {"modify": {"path": {"rewritePrefix": "/a"}}} => rules[0].modify.path.rewritePrefix…by `prefix`
+        {"modify": {"path": {"regex": {"pattern": "a", "substitution": "$1"}}}} => rules[0].modify.path.regex.substitution…group
+        {"modify": {"requestHeaders": {"remove": ["X_User_Id"]}}} => rules[0].modify.requestHeaders.remove[0]…identity
+        {"modify": {"requestHeaders": {"remove": ["host"]}}} => rules[0].modify.requestHeaders.remove[0]…Envoy
+        {"modify": {"responseHeaders": {"set": [{"name": ":status", "value": ""}]}}} => rules[0].modify.responseHeaders.set[0].name…pseudo
+        {"modify": {"requestHeaders": {"add": [{"name": "a", "value": "b\r\nc: d"}]}}} => rules[0].modify.requestHeaders.add[0].value…one line
+    "#;
+    check(table, |mut rule| {
+        rule["name"] = "only".into();
+        json!({ "rules": [rule] })
+    });
+}
+
+#[wasm_bindgen_test(unsupported = test)]
+fn a_bad_outbound_is_rejected() {
+    let table = r#"
+        {"selector": {"b": "*"}, "host": "a"} => outbounds[0].selector.b…no rule defines
+        {"host": "{a}.test"} => outbounds[0].host: "a"…not in the selector
+        {"host": "http://a"} => outbounds[0].host: "http://a"…no scheme
+        {"selector": {"a": "x.y"}, "host": "{a}"} => outbounds[0].host…does not give a host
+        {"host": "a", "port": "http"} => outbounds[0].port: "http"…65535
+        {"host": "a", "scheme": "https"} => outbounds[0].scheme…targets.schemeHeader
+    "#;
+    check(table, |mut outbound| {
+        outbound["name"] = "only".into();
+        json!({"rules": [{"name": "r", "tags": {"a": {"query": "a"}}}], "outbounds": [outbound]})
+    });
+}
+
+#[wasm_bindgen_test(unsupported = test)]
+fn a_file_as_people_save_it_loads_or_is_told_why_not() {
+    let clean = String::from_utf8(configuration(json!({}))).unwrap();
+    assert!(
+        Config::load(format!("\u{feff}{}\r\n", clean.replace(',', ",\r\n\t")).as_bytes()).is_ok()
+    );
+    assert!(error_of(format!("// mine\n{clean}").as_bytes()).contains("no comments"));
+    assert!(error_of(format!("{clean} x").as_bytes()).contains("not JSON"));
+    assert!(error_of(b" ").contains("empty"));
+    assert!(
+        error_of(clean.replacen('{', r#"{"cache":{},"cache":{},"#, 1).as_bytes())
+            .contains("duplicate")
+    );
+    assert!(
+        error_of(clean.replacen('{', r#"{"policies":{"a":{},"a":{}},"#, 1).as_bytes())
+            .contains("duplicate")
+    );
+}
+
+#[wasm_bindgen_test(unsupported = test)]
+fn each_limit_is_reachable_and_stated_when_passed() {
+    let sized = |rules: usize, outbounds: usize| {
+        let rule = |n| json!({"name": format!("r{n}"), "match": {"path": {"regex": format!("/{n}/(?<a>.+)")}}});
+        let outbound =
+            |n| json!({"name": format!("o{n}"), "selector": {"a": format!("{n}")}, "host": "a"});
+        let (rules, outbounds): (Value, Value) =
+            ((0..rules).map(rule).collect(), (0..outbounds).map(outbound).collect());
+        configuration(json!({"rules": rules, "outbounds": outbounds}))
+    };
+    let mut largest = sized(1000, 1000);
+    largest.resize(MAX_BYTES, b' ');
+    assert!(Config::load(&largest).is_ok());
+    largest.push(b' ');
+    assert!(error_of(&largest).contains("1 MiB"));
+    assert_eq!(
+        error_of(&sized(1001, 0)),
+        "rules: there are 1001 of these; keep to the limit of 1000"
+    );
+    assert!(error_of(&sized(1, 1001)).starts_with("outbounds: there are 1001"));
+}

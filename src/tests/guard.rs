@@ -1,0 +1,116 @@
+//! The allow-list. No address here is ever connected to.
+
+use std::net::Ipv4Addr;
+
+use super::sim::*;
+use super::targets::spell;
+use super::{for_seeds, pick};
+use crate::config::Config;
+use crate::guard::guard;
+use crate::target::Target;
+
+fn passes(entry: &Value, uri: &str) -> bool {
+    let config = Config::load(&configuration(json!({"targets": {"allow": [entry]}}))).unwrap();
+    guard(&config.targets, Target::parse(uri.as_bytes(), 8085).unwrap()).is_ok()
+}
+
+fn check(entry: Value, passing: &[&str], refused: &[&str]) {
+    passing.iter().for_each(|uri| assert!(passes(&entry, uri), "{entry} should pass {uri}"));
+    refused.iter().for_each(|uri| assert!(!passes(&entry, uri), "{entry} should refuse {uri}"));
+}
+
+#[wasm_bindgen_test(unsupported = test)]
+fn names_suffixes_ranges_and_ports_cover_what_they_say() {
+    check(json!({"host": "Unit.svc."}), &["UNIT.svc.:1"], &["a.unit.svc", "unit.svc.evil"]);
+    check(
+        json!({"host": "*.svc"}),
+        &["a.svc", "a.b.svc"],
+        &["svc", "asvc", "a.svc.evil", "10.0.0.1"],
+    );
+    check(
+        json!({"host": "*", "ports": [80, 8085]}),
+        &["a", "http://10.0.0.1", "[fd00::1]"],
+        &["a:81"],
+    );
+    check(
+        json!({"cidr": "10.20.0.0/16"}),
+        &["10.20.255.1", "[::ffff:10.20.0.1]"],
+        &["10.21.0.1", "a"],
+    );
+    check(json!({"cidr": "fd00::/8"}), &["[fd12::1]"], &["[fc00::1]", "10.0.0.1"]);
+    check(json!({"host": "fd00::1"}), &["[fd00:0::1]"], &["[fd00::2]"]);
+}
+
+#[wasm_bindgen_test(unsupported = test)]
+fn no_wide_entry_covers_the_proxys_own_surroundings() {
+    let near = [
+        "localhost",
+        "LOCALHOST.",
+        "a.localhost",
+        "localhost.localdomain",
+        "ip6-loopback",
+        "0",
+        "0.1.2.3",
+        "127.9.9.9",
+        "169.254.169.254",
+        "224.0.0.1",
+        "255.255.255.255",
+        "[::]",
+        "[::1]",
+        "[fe80::1]",
+        "[ff02::1]",
+        "[::127.0.0.1]",
+        "[64:ff9b::a9fe:a9fe]",
+        "[2002:7f00:1::]",
+        "[::ffff:0:7f00:1]",
+    ];
+    let wide = [
+        ("host", "*"),
+        ("host", "*.localdomain"),
+        ("cidr", "0.0.0.0/0"),
+        ("cidr", "126.0.0.0/7"),
+        ("cidr", "::/0"),
+    ];
+    for (kind, value) in wide {
+        check(json!({ kind: value }), &[], &near);
+    }
+}
+
+#[wasm_bindgen_test(unsupported = test)]
+fn an_entry_that_names_them_does() {
+    check(json!({"host": "localhost"}), &["localhost"], &["127.0.0.1", "a.localhost"]);
+    check(json!({"host": "*.localhost"}), &["a.localhost"], &["localhost"]);
+    check(json!({"host": "127.0.0.1"}), &["0x7f.1"], &["127.0.0.2", "localhost"]);
+    check(json!({"host": "[::1]"}), &["[0::1]"], &["[::]"]);
+    check(json!({"cidr": "127.0.0.0/8"}), &["127.1.2.3"], &["[::1]"]);
+    check(json!({"cidr": "169.254.7.0/24"}), &["169.254.7.1"], &["169.254.169.254"]);
+}
+
+#[wasm_bindgen_test(unsupported = test)]
+fn a_range_passes_an_address_in_any_spelling_just_if_arithmetic_says_so() {
+    for_seeds(2000, |seed, rng| {
+        let first = pick(rng, &[0x0000, 0x0a14, 0x7f00, 0xa9fe, 0xa9fd, 0xe001, 0xc0a8]);
+        let ip = Ipv4Addr::from(first << 16 | rng.u32(..1 << 16));
+        let length = rng.u32(..=32);
+        let mask = u32::MAX.checked_shl(32 - length).unwrap_or(0);
+        let base = (ip.to_bits() ^ pick(rng, &[0, 0, 1, 1 << 12, 1 << 28])) & mask;
+        let narrowest_needed = match () {
+            () if ip.is_loopback() || first == 0 => 8,
+            () if ip.is_link_local() => 16,
+            () if ip.is_multicast() => 4,
+            () => 0,
+        };
+        let (range, uri) = (format!("{}/{length}", Ipv4Addr::from(base)), spell(rng, ip));
+        let expected = ip.to_bits() & mask == base && length >= narrowest_needed;
+        assert_eq!(
+            passes(&json!({ "cidr": range }), &uri),
+            expected,
+            "seed {seed}: {uri} in {range}"
+        );
+        assert_eq!(
+            passes(&json!({"host": "*"}), &uri),
+            narrowest_needed == 0,
+            "seed {seed}: {uri}"
+        );
+    });
+}

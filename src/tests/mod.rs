@@ -1,0 +1,31 @@
+//! The core's tests. They open no socket and read no clock, so they run as wasm too.
+
+mod bursts;
+mod cache_model;
+mod caching;
+mod config_errors;
+mod destinations;
+mod downloads;
+mod guard;
+mod interleavings;
+mod keys;
+mod matching;
+mod modify;
+mod mutations;
+mod outages;
+mod policies;
+mod rechecks;
+mod sim;
+mod targets;
+mod verdicts;
+
+use fastrand::Rng;
+
+/// Runs a property on a fixed series of seeds. It should name the seed when it fails.
+fn for_seeds(count: u64, mut property: impl FnMut(u64, &mut Rng)) {
+    (0..count).for_each(|seed| property(seed, &mut Rng::with_seed(seed)));
+}
+
+fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
+    choices[rng.usize(..choices.len())]
+}

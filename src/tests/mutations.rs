@@ -1,0 +1,67 @@
+//! The fuzz targets' properties, on seeded mutations of real inputs.
+
+use super::sim::wasm_bindgen_test;
+use super::{for_seeds, pick};
+use crate::fuzzing;
+
+const PIECES: [&[u8]; 16] = [
+    b"/", b"..", b"%2e", b"%", b"&", b"=", b"?", b":", b"@", b"[", b"]", b"\n", b"0", b".",
+    b"\xff", b"cuid",
+];
+
+/// `property` says whether the input got far enough to be checked.
+fn mutate(samples: &[&[u8]], property: fn(&[u8]) -> bool) {
+    assert!(samples.iter().all(|sample| property(sample)));
+    let mut checked = 0;
+    for_seeds(3000, |_, rng| {
+        let mut input = pick(rng, samples).to_vec();
+        for _ in 0..rng.u8(1..4) {
+            let at = rng.usize(..=input.len());
+            input.splice(
+                at..input.len().min(at + rng.usize(..3)),
+                pick(rng, &PIECES).iter().copied(),
+            );
+        }
+        checked += usize::from(property(&input));
+    });
+    assert!(checked > 100, "only {checked} inputs were accepted");
+}
+
+#[wasm_bindgen_test(unsupported = test)]
+fn requests() {
+    let samples: [&[u8]; 3] = [
+        b":path /units/7/a.txt?cuid=7&access-token=t\nauthorization Bearer t",
+        b":path /old/7/x?zone=west\nx_user_id 1",
+        b":path /?a=1\n:authority cu-7.example.com:443",
+    ];
+    mutate(&samples, fuzzing::request);
+}
+
+#[wasm_bindgen_test(unsupported = test)]
+fn answers() {
+    let samples: [&[u8]; 2] = [
+        b":status 200\nhost http://unit:80/a\nx-user-id 1\ncache-control max-age=1",
+        b":status 403\nlocation /login",
+    ];
+    mutate(&samples, fuzzing::answer);
+}
+
+#[wasm_bindgen_test(unsupported = test)]
+fn targets() {
+    mutate(&[b"https://a.b:1/c", b"10.0.0.1:80", b"[fd00::1]", b"localhost"], fuzzing::target);
+}
+
+#[wasm_bindgen_test(unsupported = test)]
+fn cache_entries() {
+    let entry = crate::cache::entry::Entry {
+        key: &[0; 16],
+        verdict: &[1, 200, 3, 0, 0],
+        allows: true,
+        reused: false,
+        asked_at: 5,
+        max_age: Some(9000),
+        useful_for: 9000,
+        retry_at: 0,
+    };
+    mutate(&[&crate::cache::entry::encode(&[entry, entry])], fuzzing::cache_entry);
+}

@@ -1,0 +1,94 @@
+//! `cu-router explain`.
+
+use serde_json::{Value, json};
+
+use super::{SMALLEST, run};
+
+const STATISTICS: &str = "https://texera.test/api/executions/1/stats/2?cuid=7";
+
+fn explain(file: &str, input: &str, arguments: &[&str]) -> Value {
+    let (code, output) = run(&[&["explain", "--json", file, "GET"], arguments].concat(), input);
+    assert_eq!(code, 0, "{output}");
+    serde_json::from_str(&output).unwrap()
+}
+
+fn texera(arguments: &[&str]) -> Value {
+    explain("examples/texera.yaml", "", arguments)
+}
+
+#[test]
+fn it_tells_the_whole_way_to_the_fallback() {
+    let way = texera(&[STATISTICS, "-H", "Authorization: Bearer t"]);
+    assert_eq!(way["rule"], "statistics");
+    assert_eq!(way["tags"][0], json!({"name": "cuid", "value": "7"}));
+    assert_eq!(way["check"]["path"], "/api/auth/api/executions/1/stats/2?cuid=7");
+    let key = ["method GET", "authority texera.test", "header authorization", "rule statistics", "tag cuid=7"];
+    assert_eq!(way["cacheKey"], json!(key));
+    let route = &way["destinations"][0];
+    assert_eq!(route["target"], format!("http://{}:8085", testbed::pod_name(7)));
+    assert_eq!(route["guard"], "allowed by targets.allow[0]");
+}
+
+#[test]
+fn it_follows_the_answer_that_it_is_given() {
+    let refused = &texera(&[STATISTICS, "--answer", "Host: http://localhost:4200/wsapi"])["destinations"][0];
+    assert_eq!(refused["target"], "http://localhost:4200");
+    assert_eq!(refused["response"]["reason"], "target-not-allowed");
+    assert_eq!(texera(&[STATISTICS, "--answer", "403"])["response"]["status"], 403);
+    assert_eq!(texera(&[STATISTICS, "--answer", "500"])["response"]["status"], 503);
+}
+
+#[test]
+fn it_refuses_what_the_filter_refuses() {
+    for url in ["http://texera.test/jupyter/1/%2e%2e/2", "/api/pve/pves/1?cuid=2"] {
+        assert_eq!(texera(&[url])["response"]["reason"], "ambiguous-request", "{url}");
+    }
+}
+
+#[test]
+fn it_says_where_each_policy_value_came_from() {
+    let file = format!(
+        "{SMALLEST}overrides: {{timeout: 500ms}}\ndefaults: {{staleFor: 90s}}\nroutePolicies: true
+policies: {{a: {{timeout: 9s, allowFor: 1s}}, b: {{allowFor: 9s, denyFor: 0s}}}}
+rules: [{{name: r, policy: a}}]"
+    );
+    let way = explain("-", &file, &["/", "--route-policy", "b"]);
+    let line = |s: &Value| format!("{} {}", s["value"].as_str().unwrap(), s["from"].as_str().unwrap());
+    let lines: Vec<_> = way["policy"].as_array().unwrap().iter().map(line).collect();
+    let expected = ["500ms overrides", "1s policies.a (the rule's)", "0s policies.b (the route's)", "1m30s defaults", "30s built in", "5m built in"];
+    assert_eq!(lines, expected);
+}
+
+#[test]
+fn it_shows_each_branch_of_a_split_or_the_one_that_sticks() {
+    let file = format!(
+        "{SMALLEST}outbounds: [{{name: c, selector: {{v: c}}, host: c.svc}}]
+rules:
+- name: r
+  tags: {{u: {{query: u}}}}
+  stickyBy: [u]
+  split: [{{weight: 3, destination: recorded}}, {{weight: 1, destination: {{v: c}}}}]"
+    );
+    let loose = &explain("-", &file, &["/"])["destinations"];
+    assert_eq!((&loose[1]["share"], &loose[1]["target"]), (&json!(25.0), &json!("http://c.svc:8085")));
+    assert_eq!(explain("-", &file, &["/?u=1"])["destinations"][0]["share"], 100.0);
+}
+
+#[test]
+fn no_credential_is_printed_wherever_a_rule_copies_it() {
+    let file = format!(
+        "{SMALLEST}rules:
+- name: r
+  match: {{path: {{prefix: /}}}}
+  tags: {{t: {{query: access-token}}, h: {{header: authorization}}}}
+  checkQuery: {{copy: '{{t}}'}}
+  modify: {{path: {{rewritePrefix: '/{{t}}'}}, requestHeaders: {{set: [{{name: c, value: '{{h}}'}}]}}}}"
+    );
+    let request = ["http://user:SECRET@a/?access%2Dtoken=SECRET%2Bone&token=SECRET", "-H", "authorization: Bearer SECRET-two"];
+    for format in [&["--json"][..], &[]] {
+        let arguments = [&["explain", "-", "GET", "--answer", "host: a.svc"], &request[..], format].concat();
+        let (code, output) = run(&arguments, &file);
+        assert!(code == 0 && output.contains("set c: Bearer ***"), "{output}");
+        assert!(!output.contains("SECRET"), "{output}");
+    }
+}

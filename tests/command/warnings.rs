@@ -1,0 +1,61 @@
+//! What `cu-router check` warns of.
+
+use super::{SMALLEST, check};
+
+fn warnings(rest: &str) -> String {
+    let (code, output) = check(format!("{SMALLEST}{rest}"));
+    assert_eq!(code, 0, "{output}");
+    output
+}
+
+fn shadows(first: &str, second: &str) -> bool {
+    let rules = format!("rules:\n- {{name: a, match: {{{first}}}}}\n- {{name: b, match: {{{second}}}}}");
+    warnings(&rules).contains("-:5: warning: rules[1]: rule `b` can never match: rule `a`")
+}
+
+#[test]
+fn a_rule_behind_a_wider_one_can_never_match_but_not_the_other_way_round() {
+    let wide_then_narrow = [
+        ("", "method: GET"),
+        ("method: [GET, PUT]", "method: PUT"),
+        ("path: {prefix: /a}", "path: {prefix: /a/b}"),
+        ("path: {prefix: /a}", "path: {template: '/a/{x}/**'}"),
+        ("path: {prefix: /a}", "path: {regex: '/a/b+'}"),
+        ("path: {template: '/a/{x}'}", "path: {template: '/a/{y:number}'}"),
+        ("path: {template: '/a/{x}/**'}", "path: {template: '/a/{x}'}"),
+        ("path: {regex: '/a.*'}", "path: {exact: /ab}"),
+        ("path: {contains: /b/}", "path: {prefix: /a/b/c}"),
+        ("host: {prefix: cu-}", "host: {template: 'cu-{x}.test'}"),
+        ("headers: [{name: a}]", "headers: [{name: A, exact: b}], query: [{name: c}]"),
+    ];
+    for (wide, narrow) in wide_then_narrow {
+        assert!(shadows(wide, narrow), "{wide} before {narrow}");
+        assert!(!shadows(narrow, wide), "{narrow} before {wide}");
+    }
+    assert!(!shadows("path: {prefix: /a}", "path: {regex: '/a.*'}"));
+    assert!(!shadows("path: {prefix: /a/1}", "path: {template: '/a/{x:number}'}"));
+}
+
+#[test]
+fn a_rule_that_contradicts_itself_can_never_match() {
+    for matcher in ["path: {regex: 'api/.*'}", "query: [{name: a, exact: b}, {name: a, prefix: c}]"] {
+        let output = warnings(&format!("rules: [{{name: a, match: {{{matcher}}}}}]"));
+        assert!(output.contains("can never match"), "{output}");
+    }
+}
+
+#[test]
+fn an_address_that_the_verdict_may_not_cover_is_pointed_out() {
+    let outbound = "outbounds: [{name: pod, selector: {cuid: '*'}, host: 'u-{cuid}.svc'}]";
+    let cases = [
+        ("tags: {cuid: {query: cuid}}, cacheBy: []", "add the tag to cacheBy"),
+        ("match: {host: {template: 'cu-{cuid}.test'}}", "pass it in checkQuery"),
+        ("tags: {cuid: {header: x-cuid}}", "pass it in checkQuery"),
+        ("tags: {cuid: {query: cuid}}, destination: {version: canary}", "no outbound selects"),
+        ("tags: {cuid: {header: x-cuid}}, checkQuery: {cuid: '{cuid}'}, cacheBy: []", "-: ok\n"),
+    ];
+    for (rule, expected) in cases {
+        let output = warnings(&format!("{outbound}\nrules: [{{name: a, {rule}}}]"));
+        assert!(output.contains(expected), "{rule}: {output}");
+    }
+}
