@@ -15,6 +15,37 @@ demo *args:
 test *args:
     cargo test {{ args }}
 
+# Run the Envoy tests on the oldest supported Envoy, which Texera deploys
+test-oldest:
+    env -u ENVOY ENVOY_VERSION=1.36.4 cargo test --test envoy
+
+# Run Texera's requests on the module as plain `cargo build` makes it
+test-plain-build:
+    cargo build --release --lib --target wasm32-wasip1
+    MODULE=target/wasm32-wasip1/release/cu_router.wasm cargo test --test envoy texera::
+
+# Run the core's tests as 32-bit wasm (needs Node.js and wasm-bindgen-test-runner)
+test-wasm:
+    rustup --quiet target add wasm32-unknown-unknown
+    cargo test --lib --target wasm32-unknown-unknown
+
+# Run every formatter's check and every linter
+lint: && lint-deploy
+    cargo fmt --all --check
+    cargo clippy --workspace --all-targets -- -D warnings
+    cargo clippy --lib --target wasm32-wasip1 -- -D warnings
+    cargo clippy --lib --target wasm32-wasip1 --profile test -- -D warnings
+    cargo fmt --manifest-path fuzz/Cargo.toml --check
+    RUSTFLAGS="--cfg fuzzing" cargo clippy --manifest-path fuzz/Cargo.toml -- -D warnings
+    shellcheck .ci/*
+    promtool check rules envoy/alerts.yaml
+
+# Fuzz the request, the answer, the target and the cache entry (needs cargo-fuzz)
+fuzz seconds="180":
+    for target in $(cargo fuzz list); do \
+        cargo fuzz run --sanitizer none "$target" -- -dict=fuzz/words.dict -max_total_time={{ seconds }} || exit; \
+    done
+
 # Benchmark beside ext_authz and Lua (needs valgrind); `just bench help` lists the sections
 bench *args:
     cargo bench --profile load --bench bench -- {{ args }}

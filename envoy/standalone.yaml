@@ -88,7 +88,7 @@ static_resources:
                         vm_config:
                           vm_id: cu-router
                           runtime: envoy.wasm.runtime.v8
-                          code: {local: {filename: target/wasm32-wasip1/release/cu_router.wasm}} # Yours
+                          code: {local: {filename: target/module/cu_router.wasm}} # Yours
                         configuration:
                           "@type": type.googleapis.com/google.protobuf.StringValue
                           # JSON in a string: Envoy would hand a Struct over as protobuf bytes.
