@@ -6,9 +6,10 @@ use crate::config::Config;
 use crate::refusal::Refusal;
 use crate::request::path::RESERVED;
 use crate::request::query::value_if_named;
-use crate::request::{Request, cut, text};
+use crate::request::{Request, text};
 use crate::rule::Rule;
 use crate::tags::Tags;
+use crate::text::cut;
 
 /// These differ for each request and cannot change a verdict, so they stay out of the key.
 const TRACE_HEADERS: [&str; 7] = [
@@ -97,7 +98,8 @@ impl<'a> Question<'a> {
     }
 
     pub fn check(&self, body: &'a [u8]) -> Check<'a> {
-        let mut headers: Vec<_> = self.carried_headers().collect();
+        let carried = |name| Some((name, self.header(name).ok()??));
+        let mut headers: Vec<_> = self.header_names().filter_map(carried).collect();
         for (name, value) in self.request.headers.iter().filter(|(name, _)| is_trace_header(name)) {
             if let (Ok(name), Ok(value)) = (str::from_utf8(name), str::from_utf8(value))
                 && headers.iter().all(|(carried, _)| *carried != name)
@@ -107,11 +109,6 @@ impl<'a> Question<'a> {
         }
         let method = self.request.method;
         Check { method, authority: self.authority(), path: self.path(), headers, body }
-    }
-
-    /// The client's headers that the service may decide on.
-    pub fn carried_headers(&self) -> impl Iterator<Item = (&'a str, &'a str)> {
-        self.header_names().filter_map(|name| Some((name, self.header(name).ok()??)))
     }
 
     fn authority(&self) -> &'a str {

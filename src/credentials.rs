@@ -7,7 +7,8 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use percent_encoding::percent_decode;
 
 use crate::Millis;
-use crate::check::Question;
+use crate::check::{Check, Question};
+use crate::text::word_length;
 
 /// A run of token characters this long is taken for a secret, and known by this many last bytes.
 const TAIL: usize = 16;
@@ -21,36 +22,46 @@ pub struct Credentials {
 }
 
 impl Credentials {
-    pub fn of(question: &Question, body: &[u8]) -> Self {
+    pub fn of(question: &Question, check: &Check) -> Self {
         let mut found = Self::default();
-        for (_, value) in question.carried_headers().filter(|(name, _)| *name != "content-type") {
+        let listed = &question.config.access_control.request_headers;
+        for (_, value) in check.headers.iter().filter(|(name, _)| listed.iter().any(|n| n == name))
+        {
             found.scan(value.as_bytes());
         }
         for name in &question.config.access_control.credential_params {
             let value = question.request.query.raw(name).ok().flatten();
             found.scan(value.unwrap_or_default().as_bytes());
         }
-        found.scan(body);
+        found.scan(check.body);
         found
     }
 
     /// Whether an answer repeats one, as a redirect to a login page may. Such an answer must
     /// stay out of shared data. With too many secrets to track, any answer might.
     pub fn echoed_in(&self, answer: &[u8]) -> bool {
-        self.tails.len() == MAX_TAILS
-            || self.tails.iter().any(|tail| memchr::memmem::find(answer, tail).is_some())
+        let occurs = |tail @ [first, ..]: &[u8; TAIL]| {
+            let mut starts = memchr::memchr_iter(*first, answer);
+            starts.any(|at| answer.get(at..).and_then(<[u8]>::first_chunk) == Some(tail))
+        };
+        self.tails.len() == MAX_TAILS || self.tails.iter().any(occurs)
     }
 
     /// Looks at words rather than syntax, which serves headers, cookies, forms and JSON alike.
     /// No signature is verified: a forged `exp` only costs its sender a cache entry.
     fn scan(&mut self, text: &[u8]) {
-        let text = Cow::from(percent_decode(text));
-        let in_token = |byte: &u8| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_');
-        for word in text.split(|byte| !in_token(byte)) {
+        let escaped = memchr::memchr(b'%', text).is_some();
+        let text = if escaped { percent_decode(text).into() } else { Cow::Borrowed(text) };
+        let (mut rest, mut after_dot) = (&*text, false);
+        while let Some((word, after)) = rest.split_at_checked(word_length(rest)) {
             if self.tails.len() < MAX_TAILS {
                 self.tails.extend(word.last_chunk());
             }
-            self.expires = self.expires.into_iter().chain(expiry(word)).min();
+            if after_dot {
+                self.expires = self.expires.into_iter().chain(expiry(word)).min();
+            }
+            let [separator, after @ ..] = after else { break };
+            (rest, after_dot) = (after, *separator == b'.');
         }
     }
 }

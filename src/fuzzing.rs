@@ -9,8 +9,9 @@ use crate::config::Config;
 use crate::credentials::Credentials;
 use crate::guard::guard;
 use crate::headers::{Edit, Headers, same_name};
-use crate::request::{Request, cut, path};
+use crate::request::{Request, path};
 use crate::target::Target;
+use crate::text::cut;
 use crate::verdict::{Allow, Answer, Packed, Verdict};
 use crate::{forward, way};
 
@@ -50,7 +51,11 @@ pub fn request(input: &[u8]) -> bool {
         assert_eq!(path::normalize(&request.path).as_ref(), Ok(&request.path));
         let mut plan = way::plan(config, &KeyMaker::new(&[0; 16], b""), request, || None).ok()?;
         let rule = config.rules.get(plan.rule)?;
-        let allow = Allow { identity: vec![b"1"; 4], recorded: None, tags: Vec::new() };
+        let allow = Allow {
+            identity: vec![serde_bytes::Bytes::new(b"1"); 4],
+            recorded: None,
+            tags: Vec::new(),
+        };
         let guarded = way::route(config, rule, &mut plan.tags, &allow, 0).ok()?;
         assert!(matches!(
             *guarded.target().authority().split('.').collect::<Vec<_>>(),
@@ -58,9 +63,13 @@ pub fn request(input: &[u8]) -> bool {
         ));
 
         let question = Question { config, rule, request, tags: &plan.tags };
-        assert!(question.check(&[]).path.starts_with("/api/auth/"));
-        assert!(!Credentials::of(&question, &[]).echoed_in(b"") || input.len() > 64 * 16);
-        let edits = forward::edits(&question, &allow, &guarded).ok()?;
+        let check = question.check(input);
+        assert!(check.path.starts_with("/api/auth/"));
+        let secret = input.split(|byte| !byte.is_ascii_alphanumeric()).any(|word| word.len() >= 16);
+        assert!(
+            Credentials::of(&question, &check).echoed_in(input) || !secret || input.contains(&b'%')
+        );
+        let edits = forward::edits(config, rule, &headers, &plan.tags, &allow, &guarded).ok()?;
         for (name, _) in headers.iter().filter(|(name, _)| same_name(name, b"x-user-id")) {
             assert!(edits.contains(&Edit::Remove(name)));
         }

@@ -49,6 +49,7 @@ mod modify;
 mod refusal;
 mod target;
 mod template;
+mod text;
 mod way;
 mod worker;
 

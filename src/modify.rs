@@ -4,9 +4,10 @@ use regex_lite::Regex;
 
 use crate::headers::Edit;
 use crate::refusal::{Reason, Refusal};
-use crate::request::{Request, cut, path};
+use crate::request::{Request, path};
 use crate::tags::Tags;
 use crate::template::Template;
+use crate::text::cut;
 
 #[derive(Default)]
 pub struct Modify {

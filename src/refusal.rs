@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 /// Why the filter itself turns a request away.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Reason {
     AmbiguousRequest,
     NoRule,

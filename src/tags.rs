@@ -19,7 +19,6 @@ pub enum Source {
 }
 
 /// No value is empty or holds a control character, so any of them can go into a header.
-#[derive(Default)]
 pub struct Tags(Vec<(TagId, Vec<u8>)>);
 
 impl Tags {
@@ -29,7 +28,7 @@ impl Tags {
         request: &Request,
         captures: Captures,
     ) -> Result<Self, Refusal> {
-        let mut tags = Self::default();
+        let mut tags = Self(Vec::with_capacity(captures.len() + rule.sources.len()));
         for (tag, value) in captures {
             tags.insert(config, tag, value)?;
         }

@@ -4,7 +4,8 @@ use std::borrow::Cow;
 use std::net::IpAddr;
 
 use serde::{Deserialize, Serialize};
-use url::Url;
+
+use crate::text::{cut, word_length};
 
 const MAX_URI: usize = 2048;
 
@@ -45,6 +46,13 @@ impl Flaw {
     }
 }
 
+pub fn split_port(authority: &str) -> (&str, Option<&str>) {
+    match authority.rsplit_once(':') {
+        Some((host, port)) if !port.ends_with(']') => (host, Some(port)),
+        _ => (authority, None),
+    }
+}
+
 impl Host {
     /// Reads a name, an IPv4 address in any spelling that a resolver would, or bracketed IPv6.
     pub fn parse(text: &str) -> Option<Self> {
@@ -56,9 +64,12 @@ impl Host {
                     name.pop();
                 }
                 // Resolvers take `_`, and Docker's container names have it.
-                let legal = |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_');
-                let label = |label: &str| matches!(label.len(), 1..=63) && label.bytes().all(legal);
-                (name.len() <= 253 && name.split('.').all(label)).then_some(Self::Name(name))
+                let legal = |label: &[u8]| {
+                    matches!(label.len(), 1..=63) && word_length(label) == label.len()
+                };
+                let is_name =
+                    name.len() <= 253 && name.as_bytes().split(|byte| *byte == b'.').all(legal);
+                is_name.then_some(Self::Name(name))
             }
         }
     }
@@ -77,28 +88,34 @@ impl Target<'_> {
     /// Reads a recorded URI: `host:port`, a bare host, or a URL whose path is ignored.
     pub fn parse(uri: &[u8], default_port: u16) -> Result<Self, Flaw> {
         let uri = str::from_utf8(uri.trim_ascii()).map_err(|_| Flaw::Malformed)?;
-        // A URL parser would drop or reinterpret these, where other readers would not.
-        if uri.len() > MAX_URI || uri.bytes().any(|byte| byte.is_ascii_control() || byte == b'\\') {
+        if uri.len() > MAX_URI {
             return Err(Flaw::Malformed);
         }
-        let (scheme, rest) = uri.split_once("://").map_or((None, uri), |(s, r)| (Some(s), r));
+        let (scheme, rest) = cut(uri, b':');
+        let (scheme, rest) =
+            rest.strip_prefix("//").map_or((None, uri), |rest| (Some(scheme), rest));
         let (tls, default_port) = match scheme.map(str::to_ascii_lowercase).as_deref() {
             None => (false, default_port),
             Some("http" | "ws") => (false, 80),
             Some("https" | "wss") => (true, 443),
             Some(_) => return Err(Flaw::Scheme),
         };
-        let authority = rest.split(['/', '?', '#']).next().unwrap_or_default();
-        if authority.contains('@') {
+        let end = memchr::memchr3(b'/', b'?', b'#', rest.as_bytes());
+        let authority = end.and_then(|end| rest.get(..end)).unwrap_or(rest);
+        if memchr::memchr(b'@', authority.as_bytes()).is_some() {
             return Err(Flaw::UserInfo);
         }
-        if scheme.is_none() && authority != rest {
+        if scheme.is_none() && end.is_some() {
             return Err(Flaw::Malformed);
         }
-        // Under a scheme that it knows, `url` would drop a port of 80.
-        let url = Url::parse(&["unit://", authority].concat()).map_err(|_| Flaw::Malformed)?;
-        match (url.host_str().and_then(Host::parse), url.port().unwrap_or(default_port)) {
-            (Some(host), port @ 1..) => Ok(Self::new(host, port, tls)),
+        // Not `url::Url`, which drops a port of 80, skips tabs and reads `\` as `/`.
+        let (host, port) = split_port(authority);
+        let port = match port {
+            None => Some(default_port),
+            Some(port) => port.parse().ok().filter(|_| !port.starts_with('+')),
+        };
+        match (Host::parse(host), port) {
+            (Some(host), Some(port @ 1..)) => Ok(Self::new(host, port, tls)),
             _ => Err(Flaw::Malformed),
         }
     }
@@ -109,7 +126,7 @@ impl Target<'_> {
     }
 
     pub fn host(&self) -> &str {
-        self.authority.rsplit_once(':').map_or("", |(host, _)| host)
+        split_port(&self.authority).0
     }
 
     pub fn ip(&self) -> Option<IpAddr> {

@@ -1,6 +1,9 @@
 //! Reads the service's answer as an allow, a deny or a failure.
 
+use std::borrow::Cow;
+
 use serde::{Deserialize, Serialize};
+use serde_bytes::Bytes;
 
 use crate::Millis;
 use crate::config::Config;
@@ -27,12 +30,12 @@ pub enum Verdict<'a> {
 pub struct Allow<'a> {
     /// A value for each identity header, or none at all.
     #[serde(borrow)]
-    pub identity: Vec<&'a [u8]>,
+    pub identity: Vec<&'a Bytes>,
     #[serde(borrow)]
     pub recorded: Option<Result<Target<'a>, Flaw>>,
     /// A value for each of `Config::answer_headers`.
     #[serde(borrow)]
-    pub tags: Vec<&'a [u8]>,
+    pub tags: Vec<&'a Bytes>,
 }
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
@@ -40,11 +43,12 @@ pub struct Deny<'a> {
     pub status: u16,
     #[serde(borrow)]
     pub headers: Vec<(&'a str, &'a [u8])>,
+    #[serde(borrow, with = "serde_bytes")]
     pub body: &'a [u8],
 }
 
 /// Why a check gave no verdict.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Failure {
     NoCluster,
     Unreachable,
@@ -118,9 +122,9 @@ impl Answer {
             Err(_) => Some(Err(Flaw::Repeated)),
         };
         self.pack(&Verdict::Allow(Allow {
-            identity: identity.iter().map(|value| value.as_deref().unwrap_or_default()).collect(),
+            identity: identity.iter().map(or_empty).collect(),
             recorded,
-            tags: tags.iter().map(|value| value.as_deref().unwrap_or_default()).collect(),
+            tags: tags.iter().map(or_empty).collect(),
         }))
     }
 
@@ -134,7 +138,10 @@ impl Answer {
     }
 
     fn pack(&self, verdict: &Verdict) -> Result<Judged, Failure> {
-        let packed = Packed(postcard::to_allocvec(verdict).map_err(|_| Failure::BadStatus)?);
+        let packed = Packed(
+            postcard::to_extend(verdict, Vec::with_capacity(512))
+                .map_err(|_| Failure::BadStatus)?,
+        );
         Ok(match verdict {
             Verdict::Allow(allow) if allow.is_blank() => {
                 Judged { packed, allows: false, max_age: Some(0) }
@@ -160,6 +167,10 @@ impl Answer {
         let values = self.headers.values("cache-control");
         values.flat_map(|value| value.split(|byte| *byte == b',')).filter_map(limit).min()
     }
+}
+
+fn or_empty<'a>(value: &'a Option<Cow<[u8]>>) -> &'a Bytes {
+    Bytes::new(value.as_deref().unwrap_or_default())
 }
 
 fn number<N: std::str::FromStr>(text: &[u8]) -> Option<N> {

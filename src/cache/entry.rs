@@ -9,8 +9,10 @@ const FORMAT: u8 = 1;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Entry<'a> {
+    #[serde(borrow, with = "serde_bytes")]
     pub key: &'a [u8],
     /// A packed verdict. Empty where the entry only marks that an older one is void.
+    #[serde(borrow, with = "serde_bytes")]
     pub verdict: &'a [u8],
     pub allows: bool,
     /// It has served a second request, unlike the entries of a flood.
@@ -69,5 +71,7 @@ pub fn decode(slot: &[u8]) -> impl Iterator<Item = Entry<'_>> {
 
 pub fn encode(entries: &[Entry]) -> Vec<u8> {
     let append = |slot, entry| postcard::to_extend(entry, slot);
-    entries.iter().try_fold(vec![FORMAT], append).unwrap_or_default()
+    let mut slot = Vec::with_capacity(entries.iter().map(|entry| 64 + entry.verdict.len()).sum());
+    slot.push(FORMAT);
+    entries.iter().try_fold(slot, append).unwrap_or_default()
 }

@@ -32,11 +32,12 @@ impl KeyMaker {
     pub fn key(&self, question: &Question) -> Result<Key, Refusal> {
         let mut material = Vec::with_capacity(1024);
         question.cover(|part, name, value| {
+            // The lengths keep neighbouring parts from trading bytes.
+            let lengths = [name.len(), value.len()].map(|length| (length as u32).to_le_bytes());
             material.push(part as u8);
-            for field in [name.as_bytes(), value] {
-                material.extend_from_slice(&(field.len() as u32).to_le_bytes());
-                material.extend_from_slice(field);
-            }
+            material.extend_from_slice(lengths.as_flattened());
+            material.extend_from_slice(name.as_bytes());
+            material.extend_from_slice(value);
         })?;
         Ok(self.hash(&material))
     }

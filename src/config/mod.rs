@@ -66,6 +66,10 @@ impl Config {
         })
     }
 
+    pub fn rule_name(&self, rule: Option<usize>) -> Option<&str> {
+        Some(&self.rules.get(rule?)?.name)
+    }
+
     pub fn tag_name(&self, tag: TagId) -> &str {
         self.tag_names.get(tag.0).map_or("", String::as_str)
     }

@@ -2,6 +2,7 @@
 
 use super::error::{Result, bad, in_range};
 use crate::request::path;
+use crate::text::word_length;
 
 /// Headers that frame or route the message, and so belong to Envoy.
 const ENVOYS_OWN: [&str; 6] =
@@ -9,9 +10,8 @@ const ENVOYS_OWN: [&str; 6] =
 
 /// The name of a rule, policy, outbound or tag.
 pub fn name(text: &str) -> Result<String> {
-    let legal = |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_');
     let starts_well = text.bytes().next().is_some_and(|byte| byte.is_ascii_alphanumeric());
-    if starts_well && text.len() <= 63 && text.bytes().all(legal) {
+    if starts_well && text.len() <= 63 && word_length(text.as_bytes()) == text.len() {
         return Ok(text.into());
     }
     bad(text, "is not a name", "use up to 63 letters, digits, - and _, a letter or digit first")

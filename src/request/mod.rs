@@ -7,6 +7,8 @@ use std::borrow::Cow;
 
 use crate::headers::{Conflict, Headers};
 use crate::refusal::{Reason, Refusal};
+use crate::target::split_port;
+use crate::text::cut;
 use query::Query;
 
 /// A request as the client sent it.
@@ -43,10 +45,7 @@ impl<'a> Request<'a> {
 
     /// The host that rules match: lower case, with no port and no trailing dot.
     pub fn host(&self) -> Cow<'a, str> {
-        let host = match self.authority.rsplit_once(':') {
-            Some((host, port)) if !port.ends_with(']') => host,
-            _ => self.authority,
-        };
+        let (host, _) = split_port(self.authority);
         let host = host.strip_suffix('.').unwrap_or(host);
         if host.bytes().any(|byte| byte.is_ascii_uppercase()) {
             Cow::Owned(host.to_ascii_lowercase())
@@ -75,12 +74,4 @@ pub fn text<'a>(name: &str, value: &'a [u8]) -> Result<&'a str, Refusal> {
         Reason::AmbiguousRequest
             .because(format!("The header {name} is not UTF-8, so it cannot be checked."))
     })
-}
-
-/// What comes before the first `separator`, and what comes after it.
-pub fn cut(text: &str, separator: u8) -> (&str, &str) {
-    match memchr::memchr(separator, text.as_bytes()) {
-        Some(at) => (text.get(..at).unwrap_or_default(), text.get(at + 1..).unwrap_or_default()),
-        None => (text, ""),
-    }
 }

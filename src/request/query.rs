@@ -4,8 +4,8 @@ use std::borrow::Cow;
 
 use percent_encoding::percent_decode_str;
 
-use super::cut;
 use crate::refusal::Refusal;
+use crate::text::cut;
 
 /// What follows the `?`.
 #[derive(Clone, Copy)]
@@ -50,7 +50,7 @@ pub fn value_if_named<'a>(pair: &'a str, name: &str) -> Option<&'a str> {
 }
 
 fn decode(raw: &str) -> Cow<'_, [u8]> {
-    if raw.bytes().any(|byte| matches!(byte, b'%' | b'+')) {
+    if memchr::memchr2(b'%', b'+', raw.as_bytes()).is_some() {
         percent_decode_str(&raw.replace('+', " ")).collect()
     } else {
         Cow::Borrowed(raw.as_bytes())

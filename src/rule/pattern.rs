@@ -51,11 +51,7 @@ impl Pattern {
             Self::Prefix(text) => value.starts_with(text.as_bytes()),
             Self::Segments(text) => value.strip_prefix(text.as_bytes()).is_some_and(ends_segment),
             Self::Contains(finder) => finder.find(value).is_some(),
-            // A dry run first, so that a near miss allocates nothing.
-            Self::Template(shape) => {
-                shape.walk(value, |_, _| ()).is_some()
-                    && shape.walk(value, |tag, text| captures.push((tag, text.to_vec()))).is_some()
-            }
+            Self::Template(shape) => shape.matches(value, captures),
             Self::Regex(regex) => regex.matches(value, captures),
         }
     }
@@ -66,6 +62,15 @@ fn ends_segment(rest: &[u8]) -> bool {
 }
 
 impl Shape {
+    fn matches(&self, value: &[u8], captures: &mut Captures) -> bool {
+        // Neighbouring rules mostly differ at the end, so comparing backwards fails soonest.
+        let tail = self.holes.last().filter(|_| !self.and_below).map_or("", |hole| &hole.text);
+        tail.bytes().rev().zip(value.iter().rev()).all(|(wanted, found)| wanted == *found)
+            // A dry run first, so that a near miss allocates nothing.
+            && self.walk(value, |_, _| ()).is_some()
+            && self.walk(value, |tag, text| captures.push((tag, text.to_vec()))).is_some()
+    }
+
     fn walk(&self, value: &[u8], mut capture: impl FnMut(TagId, &[u8])) -> Option<()> {
         let mut rest = value.strip_prefix(self.head.as_bytes())?;
         for hole in &self.holes {

@@ -163,7 +163,7 @@ fn follow(
     mask: &Mask,
     route: &mut Route,
 ) -> Result<(), Refusal> {
-    let Question { config, rule, tags, .. } = question;
+    let Question { config, rule, request, tags } = question;
     route.destination = match destination {
         Destination::Recorded => "recorded".into(),
         Destination::Tags(tags) => {
@@ -188,8 +188,10 @@ fn follow(
         Edit::Add(name, value) => format!("add {name}: {}", mask.text(value)),
         Edit::Remove(name) => format!("remove {}", mask.text(name)),
     };
-    route.request_changes =
-        forward::edits(question, allow, &guarded)?.iter().map(describe).collect();
+    route.request_changes = forward::edits(config, rule, request.headers, tags, allow, &guarded)?
+        .iter()
+        .map(describe)
+        .collect();
     let mut edits = Vec::new();
     rule.modify.response_headers.append_to(&mut edits, tags);
     route.response_changes = edits.iter().map(describe).collect();

@@ -3,7 +3,8 @@
 use percent_encoding::percent_decode_str;
 
 use crate::config::Config;
-use crate::request::{Request, cut};
+use crate::request::Request;
+use crate::text::cut;
 
 pub const MASK: &str = "***";
 /// Hiding every `1` because a token is `1` would leave nothing to read.

@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use super::asking::{Asked, NotAsked};
 use super::host::{Host, StreamId};
+use super::metrics::Event;
 use super::stream::{Source, State, Stream};
 use super::{Flow, Job, Worker};
 use crate::cache::{Dated, Lookup};
@@ -92,7 +93,7 @@ impl Worker {
         let (key, policy) = (stream.plan.key, stream.plan.policy);
         match self.cache.look_up(host, key, &policy, now) {
             Lookup::Fresh(verdict) => {
-                host.add_to_metric(self.metrics.hits, 1);
+                self.metrics.count(Event::Hit);
                 stream.source = Some(Source::Hit);
                 return self.conclude(host, now, stream, verdict);
             }
@@ -108,7 +109,7 @@ impl Worker {
             Lookup::Stale { .. } | Lookup::Miss => {}
         }
 
-        host.add_to_metric(self.metrics.misses, 1);
+        self.metrics.count(Event::Miss);
         stream.source = Some(Source::Miss);
         let can_wait = self.streams.can_take_a_waiter();
         match if can_wait { self.ask(host, now, &stream) } else { Err(NotAsked::Overloaded) } {
@@ -158,7 +159,7 @@ impl Worker {
         mut stream: Box<Stream>,
         allow: Dated,
     ) -> Flow {
-        host.add_to_metric(self.metrics.stale, 1);
+        self.metrics.count(Event::StaleUse);
         stream.source = Some(Source::Stale);
         self.conclude(host, now, stream, allow)
     }

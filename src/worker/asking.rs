@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use super::checks::{MAX_CHECKS, Pending};
 use super::host::{CheckId, Host};
+use super::metrics::Event;
 use super::stream::Stream;
 use super::{Job, Worker};
 use crate::Millis;
@@ -41,7 +42,7 @@ impl Worker {
         match self.checks.find(plan) {
             _ if self.checks.is_crowded() => return Err(NotAsked::Overloaded),
             Some(check) => {
-                host.add_to_metric(self.metrics.shared, 1);
+                self.metrics.count(Event::CheckShared);
                 return Ok(Asked { check, shared: true });
             }
             None if self.checks.count() >= MAX_CHECKS => return Err(NotAsked::Overloaded),
@@ -53,11 +54,12 @@ impl Worker {
             return Err(NotAsked::Failed);
         };
         let question = Question { config: &config, rule, request, tags: &plan.tags };
-        host.add_to_metric(self.metrics.sent, 1);
+        self.metrics.count(Event::CheckSent);
         let cluster = &config.access_control.cluster;
-        match host.send_check(cluster, &question.check(body), plan.policy.timeout) {
+        let sent = question.check(body);
+        match host.send_check(cluster, &sent, plan.policy.timeout) {
             Ok(check) => {
-                let credentials = Credentials::of(&question, body);
+                let credentials = Credentials::of(&question, &sent);
                 let (key, policy, waiters) = (plan.key, plan.policy, Vec::new());
                 self.checks
                     .start(check, Pending { key, policy, asked_at: now, credentials, waiters });
@@ -96,7 +98,7 @@ impl Worker {
     ) {
         let Some(pending) = self.checks.finish(check) else { return };
         let took = now.saturating_sub(pending.asked_at);
-        host.record_metric(self.metrics.duration, took);
+        self.metrics.time_check(host, took);
         let result = match result {
             Ok(judged) => Ok(self.remember(host, now, &pending, judged)),
             Err(failure) => {
@@ -128,7 +130,7 @@ impl Worker {
         let echo = credentials.echoed_in(&judged.packed.0).then_some(0);
         judged.max_age = [judged.max_age, token_life, echo].into_iter().flatten().min();
         if self.cache.insert(host, *key, &judged, policy, (*asked_at, now)) {
-            host.add_to_metric(self.metrics.evictions, 1);
+            self.metrics.count(Event::Eviction);
         }
         Dated { packed: judged.packed, asked_at: *asked_at }
     }
@@ -142,7 +144,7 @@ impl Worker {
         failure: Failure,
     ) {
         self.health.record(Some(failure), now);
-        self.metrics.count_failure(host, failure);
+        self.metrics.count(Event::CheckFailed(failure));
         if policy.stale_for > 0 {
             // About as often as in good times, and each key at its own moment, so that the
             // service does not come back to all of them at once.

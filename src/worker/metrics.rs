@@ -1,39 +1,50 @@
 //! Metrics. The ABI has no labels, so they are spelled `.label.value` for Envoy to cut out.
+//! Counts are handed over on each tick: a call into Envoy costs about as much as hashing a key.
+
+use hashbrown::HashMap;
 
 use super::host::{Host, MetricId, MetricKind};
 use super::recheck::Closure;
+use crate::Millis;
 use crate::config::Config;
 use crate::refusal::Reason;
 use crate::verdict::Failure;
 
 /// Stands for the rule where none matched. No rule's name can start so.
 pub const NO_RULE: &str = "_none";
-const OUTCOMES: usize = Reason::COUNT + 2;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Outcome {
     Allowed,
     Denied,
     Refused(Reason),
 }
 
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Event {
+    /// With its rule, if one matched.
+    Request(Option<usize>, Outcome),
+    Hit,
+    Miss,
+    StaleUse,
+    Eviction,
+    Invalidation,
+    CheckSent,
+    CheckShared,
+    CheckFailed(Failure),
+    Recheck,
+    Closed(Closure),
+}
+
 pub struct Metrics {
-    pub hits: MetricId,
-    pub misses: MetricId,
-    pub stale: MetricId,
-    pub evictions: MetricId,
-    pub invalidations: MetricId,
-    pub sent: MetricId,
-    pub shared: MetricId,
-    pub duration: MetricId,
-    pub rechecks: MetricId,
-    failed: Vec<MetricId>,
-    failing: Vec<MetricId>,
-    closed: Vec<MetricId>,
+    /// Since the last tick.
+    counts: HashMap<Event, i64>,
+    /// Those of requests are made on first use, as most pairs of rule and outcome never occur.
+    counters: HashMap<Event, MetricId>,
+    duration: MetricId,
+    failing: [MetricId; Failure::ALL.len()],
     open: MetricId,
     shown_open: usize,
-    /// For each rule, then for no rule. Made on first use, as most pairs never occur.
-    requests: Vec<[Option<MetricId>; OUTCOMES]>,
 }
 
 impl Outcome {
@@ -44,87 +55,82 @@ impl Outcome {
             Self::Refused(reason) => reason.code(),
         }
     }
+}
 
-    fn index(self) -> usize {
-        match self {
-            Self::Allowed => Reason::COUNT,
-            Self::Denied => Reason::COUNT + 1,
-            Self::Refused(reason) => reason as usize,
-        }
+impl Event {
+    fn define(self, host: &mut impl Host, config: &Config) -> MetricId {
+        let name: &[&str] = match self {
+            Self::Request(rule, outcome) => &[
+                "requests.rule.",
+                config.rule_name(rule).unwrap_or(NO_RULE),
+                ".outcome.",
+                outcome.code(),
+            ],
+            Self::Hit => &["cache.hits"],
+            Self::Miss => &["cache.misses"],
+            Self::StaleUse => &["cache.stale"],
+            Self::Eviction => &["cache.evictions"],
+            Self::Invalidation => &["cache.invalidations"],
+            Self::CheckSent => &["checks.sent"],
+            Self::CheckShared => &["checks.shared"],
+            Self::CheckFailed(failure) => &["checks.failed.cause.", failure.code()],
+            Self::Recheck => &["streams.rechecks"],
+            Self::Closed(closure) => &["streams.closed.cause.", closure.code()],
+        };
+        define(host, MetricKind::Counter, name)
     }
+}
+
+fn define(host: &mut impl Host, kind: MetricKind, name: &[&str]) -> MetricId {
+    host.define_metric(kind, &["cu_router.", &name.concat()].concat())
 }
 
 impl Metrics {
     pub fn new(host: &mut impl Host, config: &Config) -> Self {
-        use MetricKind::{Counter, Gauge, Histogram};
-        let mut define =
-            |kind, name: &str| host.define_metric(kind, &["cu_router.", name].concat());
-        let mut by_cause = |kind, name: &str, causes: &[&str]| -> Vec<_> {
-            causes.iter().map(|cause| define(kind, &[name, ".cause.", cause].concat())).collect()
-        };
-        let plain = |c: char| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' };
-        let cluster: String = config.access_control.cluster.chars().map(plain).collect();
-        let failures = Failure::ALL.map(Failure::code);
+        use Event::*;
+        // Made now, so that Prometheus sees each at zero before its first event.
+        let plain = [Hit, Miss, StaleUse, Eviction, Invalidation, CheckSent, CheckShared, Recheck];
+        let events =
+            plain.into_iter().chain(Failure::ALL.map(CheckFailed)).chain(Closure::ALL.map(Closed));
+        let legal = |c: char| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' };
+        let cluster: String = config.access_control.cluster.chars().map(legal).collect();
         Self {
-            failed: by_cause(Counter, "checks.failed", &failures),
-            failing: by_cause(
-                Gauge,
-                &format!("access_control.failing.cluster.{cluster}"),
-                &failures,
-            ),
-            closed: by_cause(Counter, "streams.closed", &Closure::ALL.map(Closure::code)),
-            hits: define(Counter, "cache.hits"),
-            misses: define(Counter, "cache.misses"),
-            stale: define(Counter, "cache.stale"),
-            evictions: define(Counter, "cache.evictions"),
-            invalidations: define(Counter, "cache.invalidations"),
-            sent: define(Counter, "checks.sent"),
-            shared: define(Counter, "checks.shared"),
-            duration: define(Histogram, "checks.duration_ms"),
-            rechecks: define(Counter, "streams.rechecks"),
-            open: define(Gauge, "streams.open"),
+            counts: HashMap::new(),
+            counters: events.map(|event| (event, event.define(host, config))).collect(),
+            duration: define(host, MetricKind::Histogram, &["checks.duration_ms"]),
+            failing: Failure::ALL.map(|cause| {
+                let name = ["access_control.failing.cluster.", &cluster, ".cause.", cause.code()];
+                define(host, MetricKind::Gauge, &name)
+            }),
+            open: define(host, MetricKind::Gauge, &["streams.open"]),
             shown_open: 0,
-            requests: vec![[None; OUTCOMES]; config.rules.len() + 1],
         }
     }
 
-    pub fn count_request(
-        &mut self,
-        host: &mut impl Host,
-        rule: Option<(usize, &str)>,
-        outcome: Outcome,
-    ) {
-        let (row, name) = rule.unwrap_or((self.requests.len() - 1, NO_RULE));
-        if let Some(known) = self.requests.get_mut(row).and_then(|row| row.get_mut(outcome.index()))
-        {
-            let id = *known.get_or_insert_with(|| {
-                let name = format!("cu_router.requests.rule.{name}.outcome.{}", outcome.code());
-                host.define_metric(MetricKind::Counter, &name)
-            });
-            host.add_to_metric(id, 1);
+    pub fn count(&mut self, event: Event) {
+        *self.counts.entry(event).or_default() += 1;
+    }
+
+    pub fn time_check(&self, host: &mut impl Host, took: Millis) {
+        host.record_metric(self.duration, took);
+    }
+
+    /// Each worker adds its own share, to the gauge of open streams too.
+    pub fn publish(&mut self, host: &mut impl Host, config: &Config, open_streams: usize) {
+        for (event, count) in self.counts.drain() {
+            let id = *self.counters.entry(event).or_insert_with(|| event.define(host, config));
+            host.add_to_metric(id, count);
         }
-    }
-
-    pub fn count_failure(&self, host: &mut impl Host, failure: Failure) {
-        self.failed.get(failure as usize).inspect(|id| host.add_to_metric(**id, 1));
-    }
-
-    pub fn count_closure(&self, host: &mut impl Host, closure: Closure) {
-        self.closed.get(closure as usize).inspect(|id| host.add_to_metric(**id, 1));
+        if open_streams != self.shown_open {
+            host.add_to_metric(self.open, open_streams as i64 - self.shown_open as i64);
+            self.shown_open = open_streams;
+        }
     }
 
     /// Set, not added up: the last check on any worker speaks for all.
     pub fn show_health(&self, host: &mut impl Host, failure: Option<Failure>) {
-        for (cause, id) in Failure::ALL.into_iter().zip(&self.failing) {
-            host.record_metric(*id, (failure == Some(cause)).into());
-        }
-    }
-
-    /// Each worker adds its own share.
-    pub fn show_open_streams(&mut self, host: &mut impl Host, open: usize) {
-        if open != self.shown_open {
-            host.add_to_metric(self.open, open as i64 - self.shown_open as i64);
-            self.shown_open = open;
+        for (cause, id) in Failure::ALL.into_iter().zip(self.failing) {
+            host.record_metric(id, (failure == Some(cause)).into());
         }
     }
 }

@@ -25,7 +25,7 @@ use crate::verdict::Failure;
 use checks::Checks;
 use health::Health;
 use host::{Host, StreamId};
-use metrics::Metrics;
+use metrics::{Event, Metrics};
 use stream::{State, Streams};
 use warnings::Warnings;
 #[cfg(test)]
@@ -103,7 +103,7 @@ impl Worker {
             self.give_up_on_lost_checks(host, now);
             self.queue_late_bodies(now);
             self.queue_rechecks(now);
-            self.metrics.show_open_streams(host, self.streams.open_count());
+            self.metrics.publish(host, &self.config, self.streams.open_count());
             if let Some(failure) = self.health.take_news() {
                 self.metrics.show_health(host, failure);
             }
@@ -121,7 +121,7 @@ impl Worker {
         if host.unit_was_unreachable(id)
             && self.cache.forget(host, stream.plan.key, open.verdict.asked_at)
         {
-            host.add_to_metric(self.metrics.invalidations, 1);
+            self.metrics.count(Event::Invalidation);
         }
         if let Some(rule) = self.config.rules.get(stream.plan.rule) {
             let mut edits = Vec::new();
@@ -134,9 +134,9 @@ impl Worker {
         self.streams.take(id);
     }
 
-    /// The configuration is no longer in use, but its gauge is shared with the next one.
+    /// The configuration is no longer in use, but its metrics are shared with the next one.
     pub fn on_retire(&mut self, host: &mut impl Host) {
-        self.metrics.show_open_streams(host, 0);
+        self.metrics.publish(host, &self.config, 0);
     }
 
     fn run_jobs(&mut self, host: &mut impl Host, now: Millis) {

@@ -1,16 +1,14 @@
 //! Acts on a request's verdict: forwards it, passes on the denial, or refuses.
 
-use std::rc::Rc;
-
 use super::admit::unavailable;
 use super::host::{Host, Reply, StreamId};
-use super::metrics::{NO_RULE, Outcome};
+use super::metrics::{Event, NO_RULE, Outcome};
 use super::stream::{Open, Source, State, Stream};
 use super::{Flow, Worker, recheck};
 use crate::cache::Dated;
-use crate::check::Question;
+
 use crate::refusal::{Reason, Refusal};
-use crate::request::Request;
+
 use crate::verdict::{Allow, Deny, Verdict};
 use crate::{Millis, forward, way};
 
@@ -61,12 +59,11 @@ impl Worker {
         stream: &mut Stream,
         allow: &Allow,
     ) -> Result<String, Refusal> {
-        let config = &*Rc::clone(&self.config);
+        let config = &*self.config;
         let rule = config.rules.get(stream.plan.rule).ok_or_else(unavailable)?;
         let tags = &mut stream.plan.tags;
         let guarded = way::route(config, rule, tags, allow, self.random.u32(..))?;
-        let request = &Request::read(&stream.headers)?;
-        let edits = forward::edits(&Question { config, rule, request, tags }, allow, &guarded)?;
+        let edits = forward::edits(config, rule, &stream.headers, tags, allow, &guarded)?;
         if !host.edit_request(stream.id, &edits) {
             return Err(Reason::AmbiguousRequest.because("The request's headers could not be set."));
         }
@@ -85,8 +82,7 @@ impl Worker {
         let target = target.as_deref().unwrap_or("-");
         self.tell(host, label, Outcome::Refused(*reason), target);
         if let Some(advice) = advice(*reason) {
-            let rule =
-                rule.and_then(|rule| self.config.rules.get(rule)).map_or(NO_RULE, |r| &r.name);
+            let rule = self.config.rule_name(rule).unwrap_or(NO_RULE);
             self.warnings.warn(host, now, *reason, || {
                 format!("{} (rule {rule}, target {target}): {sentence} {advice}", reason.code())
             });
@@ -98,8 +94,7 @@ impl Worker {
     }
 
     fn tell(&mut self, host: &mut impl Host, label: Label, outcome: Outcome, target: &str) {
-        let rule = label.1.and_then(|rule| self.config.rules.get(rule));
-        self.metrics.count_request(host, rule.map(|rule| (rule.index, &*rule.name)), outcome);
+        self.metrics.count(Event::Request(label.1, outcome));
         let reason = if matches!(outcome, Outcome::Allowed) { "-" } else { outcome.code() };
         self.note(host, label, reason, target);
     }
@@ -112,7 +107,7 @@ impl Worker {
         reason: &str,
         target: &str,
     ) {
-        let rule = rule.and_then(|rule| self.config.rules.get(rule)).map_or("-", |rule| &rule.name);
+        let rule = self.config.rule_name(rule).unwrap_or("-");
         let cache = source.map_or("-", Source::code);
         host.note(
             id,

@@ -2,6 +2,7 @@
 
 use super::checks::MAX_CHECKS;
 use super::host::Host;
+use super::metrics::Event;
 use super::stream::{State, Stream};
 use super::{Job, Worker};
 use crate::Millis;
@@ -9,7 +10,7 @@ use crate::cache::{Dated, Lookup};
 use crate::verdict::{Packed, Verdict};
 use crate::way::Plan;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Closure {
     Denied,
     IdentityChanged,
@@ -75,7 +76,7 @@ impl Worker {
     }
 
     pub(super) fn recheck(&mut self, host: &mut impl Host, now: Millis, stream: Box<Stream>) {
-        host.add_to_metric(self.metrics.rechecks, 1);
+        self.metrics.count(Event::Recheck);
         let Plan { key, policy, .. } = &stream.plan;
         if let Lookup::Fresh(verdict) = self.cache.look_up(host, *key, policy, now) {
             return self.conclude_recheck(host, now, stream, Some(&verdict));
@@ -115,7 +116,7 @@ impl Worker {
         let Some(closure) = closure else {
             return self.streams.keep(stream);
         };
-        self.metrics.count_closure(host, closure);
+        self.metrics.count(Event::Closed(closure));
         self.note(host, label, &["closed-", closure.code()].concat(), &open.target);
         host.close(stream.id);
     }

@@ -52,7 +52,10 @@ fn json_inside_an_envoy_config_is_read_as_the_module_reads_it() {
     let standalone = fs::read_to_string(testbed::root().join("envoy/standalone.yaml")).unwrap();
     let line = 1 + standalone.lines().position(|line| line.contains("\"maxBytes\"")).unwrap();
     let (_, output) = check(standalone.replace("\"maxBytes\"", "\"maxbytes\""));
-    assert!(output.starts_with(&format!("-:{line}: error: rules[0].forwardBody.maxbytes")), "{output}");
+    assert!(
+        output.starts_with(&format!("-:{line}: error: rules[0].forwardBody.maxbytes")),
+        "{output}"
+    );
     let (_, output) = check(standalone.replace("32768}", "32768,}"));
     assert!(output.contains("trailing comma"), "{output}");
     let (_, output) = check("{name: cu-router, vm_config: {}, configuration: {value: {a: b}}}");

@@ -22,7 +22,13 @@ fn it_tells_the_whole_way_to_the_fallback() {
     assert_eq!(way["rule"], "statistics");
     assert_eq!(way["tags"][0], json!({"name": "cuid", "value": "7"}));
     assert_eq!(way["check"]["path"], "/api/auth/api/executions/1/stats/2?cuid=7");
-    let key = ["method GET", "authority texera.test", "header authorization", "rule statistics", "tag cuid=7"];
+    let key = [
+        "method GET",
+        "authority texera.test",
+        "header authorization",
+        "rule statistics",
+        "tag cuid=7",
+    ];
     assert_eq!(way["cacheKey"], json!(key));
     let route = &way["destinations"][0];
     assert_eq!(route["target"], format!("http://{}:8085", testbed::pod_name(7)));
@@ -31,7 +37,8 @@ fn it_tells_the_whole_way_to_the_fallback() {
 
 #[test]
 fn it_follows_the_answer_that_it_is_given() {
-    let refused = &texera(&[STATISTICS, "--answer", "Host: http://localhost:4200/wsapi"])["destinations"][0];
+    let refused =
+        &texera(&[STATISTICS, "--answer", "Host: http://localhost:4200/wsapi"])["destinations"][0];
     assert_eq!(refused["target"], "http://localhost:4200");
     assert_eq!(refused["response"]["reason"], "target-not-allowed");
     assert_eq!(texera(&[STATISTICS, "--answer", "403"])["response"]["status"], 403);
@@ -53,9 +60,17 @@ policies: {{a: {{timeout: 9s, allowFor: 1s}}, b: {{allowFor: 9s, denyFor: 0s}}}}
 rules: [{{name: r, policy: a}}]"
     );
     let way = explain("-", &file, &["/", "--route-policy", "b"]);
-    let line = |s: &Value| format!("{} {}", s["value"].as_str().unwrap(), s["from"].as_str().unwrap());
+    let line =
+        |s: &Value| format!("{} {}", s["value"].as_str().unwrap(), s["from"].as_str().unwrap());
     let lines: Vec<_> = way["policy"].as_array().unwrap().iter().map(line).collect();
-    let expected = ["500ms overrides", "1s policies.a (the rule's)", "0s policies.b (the route's)", "1m30s defaults", "30s built in", "5m built in"];
+    let expected = [
+        "500ms overrides",
+        "1s policies.a (the rule's)",
+        "0s policies.b (the route's)",
+        "1m30s defaults",
+        "30s built in",
+        "5m built in",
+    ];
     assert_eq!(lines, expected);
 }
 
@@ -70,7 +85,10 @@ rules:
   split: [{{weight: 3, destination: recorded}}, {{weight: 1, destination: {{v: c}}}}]"
     );
     let loose = &explain("-", &file, &["/"])["destinations"];
-    assert_eq!((&loose[1]["share"], &loose[1]["target"]), (&json!(25.0), &json!("http://c.svc:8085")));
+    assert_eq!(
+        (&loose[1]["share"], &loose[1]["target"]),
+        (&json!(25.0), &json!("http://c.svc:8085"))
+    );
     assert_eq!(explain("-", &file, &["/?u=1"])["destinations"][0]["share"], 100.0);
 }
 
@@ -84,9 +102,14 @@ fn no_credential_is_printed_wherever_a_rule_copies_it() {
   checkQuery: {{copy: '{{t}}'}}
   modify: {{path: {{rewritePrefix: '/{{t}}'}}, requestHeaders: {{set: [{{name: c, value: '{{h}}'}}]}}}}"
     );
-    let request = ["http://user:SECRET@a/?access%2Dtoken=SECRET%2Bone&token=SECRET", "-H", "authorization: Bearer SECRET-two"];
+    let request = [
+        "http://user:SECRET@a/?access%2Dtoken=SECRET%2Bone&token=SECRET",
+        "-H",
+        "authorization: Bearer SECRET-two",
+    ];
     for format in [&["--json"][..], &[]] {
-        let arguments = [&["explain", "-", "GET", "--answer", "host: a.svc"], &request[..], format].concat();
+        let arguments =
+            [&["explain", "-", "GET", "--answer", "host: a.svc"], &request[..], format].concat();
         let (code, output) = run(&arguments, &file);
         assert!(code == 0 && output.contains("set c: Bearer ***"), "{output}");
         assert!(!output.contains("SECRET"), "{output}");

@@ -9,7 +9,8 @@ fn warnings(rest: &str) -> String {
 }
 
 fn shadows(first: &str, second: &str) -> bool {
-    let rules = format!("rules:\n- {{name: a, match: {{{first}}}}}\n- {{name: b, match: {{{second}}}}}");
+    let rules =
+        format!("rules:\n- {{name: a, match: {{{first}}}}}\n- {{name: b, match: {{{second}}}}}");
     warnings(&rules).contains("-:5: warning: rules[1]: rule `b` can never match: rule `a`")
 }
 
@@ -38,7 +39,8 @@ fn a_rule_behind_a_wider_one_can_never_match_but_not_the_other_way_round() {
 
 #[test]
 fn a_rule_that_contradicts_itself_can_never_match() {
-    for matcher in ["path: {regex: 'api/.*'}", "query: [{name: a, exact: b}, {name: a, prefix: c}]"] {
+    for matcher in ["path: {regex: 'api/.*'}", "query: [{name: a, exact: b}, {name: a, prefix: c}]"]
+    {
         let output = warnings(&format!("rules: [{{name: a, match: {{{matcher}}}}}]"));
         assert!(output.contains("can never match"), "{output}");
     }

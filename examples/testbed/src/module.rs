@@ -64,7 +64,8 @@ fn without_idle_callbacks(wasm: &[u8]) -> Vec<u8> {
             }
             module.section(&kept);
         } else if let Some((id, range)) = payload.as_section() {
-            module.section(&RawSection { id, data: &wasm[range.start as usize..range.end as usize] });
+            module
+                .section(&RawSection { id, data: &wasm[range.start as usize..range.end as usize] });
         }
     }
     module.finish()

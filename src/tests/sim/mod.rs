@@ -181,7 +181,11 @@ impl Sim {
         self.world.checks.len()
     }
 
-    pub fn metric(&self, name: &str) -> i64 {
+    /// After a tick on each worker, as a scrape would see it.
+    pub fn metric(&mut self, name: &str) -> i64 {
+        for worker in 0..self.workers.len() {
+            self.callback(worker, |worker, world, now| worker.on_tick(world, now));
+        }
         let name = format!("cu_router.{name}");
         self.world.metrics.iter().find(|(known, _)| *known == name).expect(&name).1
     }
