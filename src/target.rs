@@ -87,7 +87,7 @@ impl Target<'_> {
 
     /// Reads a recorded URI: `host:port`, a bare host, or a URL whose path is ignored.
     pub fn parse(uri: &[u8], default_port: u16) -> Result<Self, Flaw> {
-        let uri = str::from_utf8(uri.trim_ascii()).map_err(|_| Flaw::Malformed)?;
+        let uri = simdutf8::basic::from_utf8(uri.trim_ascii()).map_err(|_| Flaw::Malformed)?;
         if uri.len() > MAX_URI {
             return Err(Flaw::Malformed);
         }

@@ -70,7 +70,7 @@ impl<'a> Request<'a> {
 
 /// A callout carries only UTF-8, and a header that the service saw otherwise proves nothing.
 pub fn text<'a>(name: &str, value: &'a [u8]) -> Result<&'a str, Refusal> {
-    str::from_utf8(value).map_err(|_| {
+    simdutf8::basic::from_utf8(value).map_err(|_| {
         Reason::AmbiguousRequest
             .because(format!("The header {name} is not UTF-8, so it cannot be checked."))
     })

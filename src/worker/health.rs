@@ -10,6 +10,7 @@ const MEMORY: Millis = 30_000;
 pub struct Health {
     last_failure: Option<(Failure, Millis)>,
     unreported: bool,
+    reported: (Option<Failure>, Millis),
 }
 
 impl Health {
@@ -23,8 +24,15 @@ impl Health {
         matches!(self.last_failure, Some((Failure::Timeout, at)) if now < at + MEMORY)
     }
 
-    /// How the last check went, if one has ended since the last call.
-    pub fn take_news(&mut self) -> Option<Option<Failure>> {
-        std::mem::take(&mut self.unreported).then(|| self.last_failure.map(|(failure, _)| failure))
+    /// How the last check went, if one has ended since this last said so. The same news waits a
+    /// second, but is repeated, since another worker may have had other news in between.
+    pub fn take_news(&mut self, now: Millis) -> Option<Option<Failure>> {
+        let news = self.last_failure.map(|(failure, _)| failure);
+        let (told, at) = self.reported;
+        if !self.unreported || (news == told && now < at + 1000) {
+            return None;
+        }
+        (self.unreported, self.reported) = (false, (news, now));
+        Some(news)
     }
 }
