@@ -119,8 +119,8 @@ fn building_twice_gives_the_same_bytes() {
     };
     let first = build();
 
-    let clean = ["clean", "--package", "cu-router", "--release", "--target", "wasm32-wasip1"];
-    tool::run(Command::new("cargo").args(clean).current_dir(root()));
+    // So that the module and all its dependencies are compiled again.
+    fs::remove_dir_all(testbed::target_dir().join("module")).unwrap();
 
     assert_eq!(build(), first);
 }
