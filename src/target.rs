@@ -56,6 +56,10 @@ pub fn split_port(authority: &str) -> (&str, Option<&str>) {
 impl Host {
     /// Reads a name, an IPv4 address in any spelling that a resolver would, or bracketed IPv6.
     pub fn parse(text: &str) -> Option<Self> {
+        // `url` is built without Unicode tables, and escapes could smuggle the same characters in.
+        if !text.is_ascii() || memchr::memchr(b'%', text.as_bytes()).is_some() {
+            return None;
+        }
         match url::Host::parse(text).ok()? {
             url::Host::Ipv4(ip) => Some(Self::Ip(ip.into())),
             url::Host::Ipv6(ip) => Some(Self::Ip(ip.to_canonical())),

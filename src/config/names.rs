@@ -14,7 +14,11 @@ pub fn name(text: &str) -> Result<String> {
     if starts_well && text.len() <= 63 && word_length(text.as_bytes()) == text.len() {
         return Ok(text.into());
     }
-    bad(text, "is not a name", "use up to 63 letters, digits, - and _, a letter or digit first")
+    bad(
+        text,
+        "is not a name",
+        "use up to 63 ASCII letters, digits, - and _, a letter or digit first",
+    )
 }
 
 pub fn unique(text: &str, taken: &mut Vec<String>) -> Result<String> {

@@ -70,7 +70,7 @@ impl<'de> Visitor<'de> for LooseVisitor {
     type Value = Loose;
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("a string")
+        f.write_str("a string, a whole number, a list or a mapping, as the field takes")
     }
 
     fn visit_str<E: Error>(self, text: &str) -> std::result::Result<Loose, E> {

@@ -60,6 +60,9 @@ fn an_address_that_could_mislead_is_unusable() {
         "1.2.3.256",
         "1.2.3.4.5",
         "bücher.example",
+        "DûD.example",
+        "D%C3%BBD.example",
+        "%31.2.3.4",
         "*.svc",
         "unit:80:80",
     ];
@@ -79,7 +82,7 @@ pub fn spell(rng: &mut fastrand::Rng, ip: Ipv4Addr) -> String {
         4 => format!("[::ffff:{ip}]"),
         5 => format!("[0:0:0:0:0:FFFF:{a:x}{b:02x}:{c:x}{d:02x}]"),
         6 => format!("{ip}."),
-        _ => ip.to_string().replace('1', "%31"),
+        _ => ip.to_string(),
     }
 }
 

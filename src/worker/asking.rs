@@ -121,7 +121,7 @@ impl Worker {
         mut judged: Judged,
     ) -> Dated {
         let Pending { key, policy, asked_at, credentials, .. } = pending;
-        self.health.record(None, now);
+        self.note_health(host, now, None);
         // An expired token stays denied, and its tab redials for ever: that deny is worth keeping.
         let token_life = credentials.expires.filter(|_| judged.allows).map(|expires| {
             let asked = host.unix_time().saturating_sub(now.saturating_sub(*asked_at));
@@ -135,6 +135,12 @@ impl Worker {
         Dated { packed: judged.packed, asked_at: *asked_at }
     }
 
+    fn note_health(&mut self, host: &mut impl Host, now: Millis, failure: Option<Failure>) {
+        if self.health.record(failure, now) {
+            self.metrics.show_health(host, failure);
+        }
+    }
+
     fn note_failure(
         &mut self,
         host: &mut impl Host,
@@ -143,7 +149,7 @@ impl Worker {
         policy: &Policy,
         failure: Failure,
     ) {
-        self.health.record(Some(failure), now);
+        self.note_health(host, now, Some(failure));
         self.metrics.count(Event::CheckFailed(failure));
         if policy.stale_for > 0 {
             // About as often as in good times, and each key at its own moment, so that the

@@ -5,34 +5,28 @@ use crate::verdict::Failure;
 
 /// After this long, a timeout no longer says anything about the service.
 const MEMORY: Millis = 30_000;
+/// Good news is repeated this often, since another worker may have had bad news in between.
+const REPEAT: Millis = 100;
 
 #[derive(Default)]
 pub struct Health {
-    last_failure: Option<(Failure, Millis)>,
-    unreported: bool,
-    reported: (Option<Failure>, Millis),
+    last: Option<Failure>,
+    /// When it was last news.
+    at: Millis,
 }
 
 impl Health {
-    pub fn record(&mut self, failure: Option<Failure>, now: Millis) {
-        self.last_failure = failure.map(|failure| (failure, now));
-        self.unreported = true;
+    /// Returns whether the gauge should be set.
+    pub fn record(&mut self, failure: Option<Failure>, now: Millis) -> bool {
+        let is_news = failure.or(self.last).is_some() || now >= self.at + REPEAT;
+        if is_news {
+            *self = Self { last: failure, at: now };
+        }
+        is_news
     }
 
     /// Only timeouts count. Other failures are quick to wait for, and one caller can provoke them.
     pub fn is_hanging(&self, now: Millis) -> bool {
-        matches!(self.last_failure, Some((Failure::Timeout, at)) if now < at + MEMORY)
-    }
-
-    /// How the last check went, if one has ended since this last said so. The same news waits a
-    /// second, but is repeated, since another worker may have had other news in between.
-    pub fn take_news(&mut self, now: Millis) -> Option<Option<Failure>> {
-        let news = self.last_failure.map(|(failure, _)| failure);
-        let (told, at) = self.reported;
-        if !self.unreported || (news == told && now < at + 1000) {
-            return None;
-        }
-        (self.unreported, self.reported) = (false, (news, now));
-        Some(news)
+        self.last == Some(Failure::Timeout) && now < self.at + MEMORY
     }
 }

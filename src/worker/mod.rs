@@ -104,9 +104,6 @@ impl Worker {
             self.queue_late_bodies(now);
             self.queue_rechecks(now);
             self.metrics.publish(host, &self.config, self.streams.open_count());
-            if let Some(failure) = self.health.take_news(now) {
-                self.metrics.show_health(host, failure);
-            }
         }
         self.run_jobs(host, now);
     }
