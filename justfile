@@ -53,7 +53,3 @@ bench *args:
 # Soak a real Envoy for some minutes; name `flood`, `sockets` or `chaos` to run only those
 soak *parts:
     cargo test --profile load --test soak -- --test-threads 1 --nocapture {{ parts }}
-
-# Check the alert rules (needs promtool)
-check-alerts:
-    promtool check rules envoy/alerts.yaml

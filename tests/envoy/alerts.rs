@@ -10,6 +10,8 @@ async fn every_metric_and_label_that_an_alert_uses_is_exported() {
     stack.expect(&statistics(1, 1), ALLOWED).await;
     stack.service.stop().await;
     stack.expect(&statistics(2, 2), UNAVAILABLE).await;
+    let all_there = |text: String| text.contains("outcome=") && text.contains("duration_ms_bucket");
+    until("the metrics are published", async || all_there(stack.prometheus().await)).await;
     let exported = stack.prometheus().await;
     let metric = Regex::new(r"cu_router_\w+").unwrap();
     let label = Regex::new(r"\b(rule|outcome|cause|cluster|le)\b").unwrap();

@@ -81,7 +81,7 @@ async fn thousands_of_waiters_get_503_when_the_check_times_out_though_the_first_
     let waiters = abandoned_check(&stack, 1).await;
 
     expect_all(waiters, 2000, UNAVAILABLE).await;
-    assert!(stack.envoy.metric("checks.shared").await > 1000);
+    until("checks are shared", async || stack.envoy.metric("checks.shared").await > 1000).await;
     stack.service.release();
     stack.eventually(&statistics(1, 1), ALLOWED).await;
 }

@@ -38,8 +38,10 @@ async fn no_caller_gets_anothers_verdict_even_when_all_fight_over_a_few_slots() 
         assert_eq!(echo.header("x-user-computing-unit-access"), Some(access));
     }
 
+    stack.envoy.until_metric("requests.rule.default.outcome.allowed", 2 * 67).await;
+    until("the hits are counted", async || stack.envoy.metric("cache.hits").await > 0).await;
     assert!(stack.envoy.metric("cache.evictions").await > 0);
-    assert!((1..=16).contains(&stack.envoy.metric("cache.hits").await));
+    assert!(stack.envoy.metric("cache.hits").await <= 16);
 }
 
 #[tokio::test]

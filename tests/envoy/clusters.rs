@@ -64,5 +64,5 @@ async fn the_log_names_a_missing_cluster_without_a_line_for_each_request() {
     assert!((1..=12).contains(&lines), "{lines} lines");
     let gauge = "access_control.failing.cluster.httproute_default_acs_v2_rule_0.cause.no-cluster";
     stack.envoy.until_metric(gauge, 1).await;
-    assert_eq!(stack.envoy.metric("checks.failed.cause.no-cluster").await, 100);
+    stack.envoy.until_metric("checks.failed.cause.no-cluster", 100).await;
 }

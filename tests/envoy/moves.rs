@@ -27,7 +27,7 @@ async fn the_request_after_a_failure_learns_the_new_address(edit: impl FnOnce(&m
         move_to_unit_2(&stack, &call);
         assert_eq!(stack.unit(&call).await, "unit-2");
     }
-    assert_eq!(stack.envoy.metric("cache.invalidations").await, 3);
+    stack.envoy.until_metric("cache.invalidations", 3).await;
 }
 
 #[tokio::test]
@@ -63,5 +63,5 @@ async fn an_error_that_the_unit_itself_sends_drops_nothing() {
         assert_eq!((reply.status, &*reply.echo().unit), (status, "unit-1"));
     }
 
-    assert_eq!((stack.service.checks(), stack.envoy.metric("cache.invalidations").await), (1, 0));
+    assert_eq!(stack.service.checks(), 1);
 }

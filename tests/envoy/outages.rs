@@ -17,7 +17,7 @@ async fn start_with_known_caller(policy: Value) -> Stack {
 async fn only_the_known_caller_is_served(stack: &Stack) {
     let echo = stack.echo(&statistics(1, 1)).await;
     assert_eq!((&*echo.unit, echo.header("x-user-id")), ("unit-1", Some("1")));
-    assert_eq!(stack.envoy.metric("cache.stale").await, 1);
+    stack.envoy.until_metric("cache.stale", 1).await;
     stack.expect(&statistics(2, 2), UNAVAILABLE).await;
 }
 
@@ -52,14 +52,13 @@ async fn known_callers_outlast_a_hang_without_waiting_out_each_timeout() {
     let stack = start_with_known_caller(json!({"timeout": "1s"})).await;
     stack.service.behave(Behaviour::Hang);
     only_the_known_caller_is_served(&stack).await;
-    let timeouts = async || stack.envoy.metric("checks.failed.cause.timeout").await;
-    let before = timeouts().await;
 
     for _ in 0..30 {
         stack.expect(&statistics(1, 1), ALLOWED).await;
     }
 
-    assert!(timeouts().await - before < 20);
+    stack.envoy.until_metric("cache.stale", 31).await;
+    assert!(stack.envoy.metric("cache.misses").await < 10, "a miss is a request that waited");
 }
 
 #[tokio::test]

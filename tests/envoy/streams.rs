@@ -64,7 +64,7 @@ async fn a_long_response_is_cut_on_a_denial_and_not_passed_off_as_complete() {
         let mut body =
             connection.open(&call.header("x-echo-stream", "50")).await.unwrap().into_body();
         after_checks(&stack, 2).await;
-        assert_eq!(stack.envoy.metric("streams.closed.cause.denied").await, u64::from(id) - 1);
+        stack.envoy.until_metric("streams.closed.cause.denied", u64::from(id) - 1).await;
         assert!(body.frame().await.unwrap().is_ok());
 
         stack.service.revoke(id, id);
