@@ -1,0 +1,22 @@
+apiVersion: gateway.envoyproxy.io/v1alpha1
+kind: BackendTrafficPolicy
+{{ include "cu-router.metadata" (list . "") }}
+spec:
+  {{- include "cu-router.targetRefs" .Release.Name | nindent 2 }}
+  {{- with .Values.traffic }}
+  {{- toYaml . | nindent 2 }}
+  {{- end }}
+---
+# On Envoy Gateway 1.7 a filter does the entry rule's rewrite, and a listener from before the install lacks it.
+# The rule would then follow the client's Host, so its cluster is allowed no request at all.
+apiVersion: gateway.envoyproxy.io/v1alpha1
+kind: BackendTrafficPolicy
+{{ include "cu-router.metadata" (list . "-entry") }}
+spec:
+  targetRefs:
+    - {group: gateway.networking.k8s.io, kind: HTTPRoute, name: {{ quote .Release.Name }}, sectionName: entry}
+  circuitBreaker: {maxConnections: 0, maxParallelRequests: 0, maxPendingRequests: 0}
+  {{- /* The DNS settings name that filter, so they must be the same for all rules. */}}
+  {{- with omit (.Values.traffic | default dict) "circuitBreaker" }}
+  {{- toYaml . | nindent 2 }}
+  {{- end }}
