@@ -4,14 +4,14 @@ use std::time::Instant;
 
 use futures_util::future::join_all;
 use futures_util::{StreamExt, stream};
-use testbed::{LOOPBACK, Launch, Service};
+use testbed::{LOOPBACK, Launch, Service, module};
 
 use crate::case::Case;
 use crate::errand::{Errand, user};
 use crate::report::{Goal, Report, thousands};
 use crate::rig::Rig;
 use crate::rounds::quantile;
-use crate::setup::{Setup, module};
+use crate::setup::Setup;
 
 const STARTS: usize = 9;
 const MANY_WORKERS: usize = 9;

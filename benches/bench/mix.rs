@@ -42,6 +42,7 @@ pub async fn run(report: &mut Report) {
     let head = ["Traffic", "Requests", "ext_authz p50 / p99, ms", "cu-router p50 / p99, ms"];
     report.table("mix", head, rows);
 
+    rigs[1].envoy.until_looked_up(ours.len() as u64).await;
     let misses = rigs[1].envoy.metric("cache.misses").await as f64;
     let row = [
         thousands(checks[0]),

@@ -1,11 +1,10 @@
 //! The set-ups under comparison. They share one lean bootstrap and differ in a single filter.
 
 use std::net::SocketAddr;
-use std::path::PathBuf;
 
 use testbed::envoy::socket_address;
 use testbed::serde_json::{Value, json};
-use testbed::{LOOPBACK, User};
+use testbed::{LOOPBACK, User, module};
 
 use crate::errand::{identity, user};
 
@@ -38,14 +37,6 @@ function envoy_on_request(request)
   headers:replace(":authority", answer["host"] or answer[":authority"])
 end
 "#;
-
-/// The file in `$MODULE`, else the module built from the current source.
-pub fn module() -> PathBuf {
-    match std::env::var_os("MODULE") {
-        Some(path) => std::fs::canonicalize(path).expect("$MODULE names a file"),
-        None => testbed::module().into(),
-    }
-}
 
 impl Setup {
     pub fn texera() -> Self {

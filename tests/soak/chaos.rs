@@ -120,5 +120,6 @@ async fn report(envoy: &Envoy, judge: &Judge) {
     for (name, count) in counts {
         assert!(count > 0, "the run proved nothing of this: {name}");
     }
-    assert!(judge.count("cut") * 50 < judge.count("allowed"), "too many requests got no answer");
+    let answered: u64 = ["allowed", "denied", "unavailable"].map(|o| judge.count(o)).iter().sum();
+    assert!(judge.count("cut") * 50 < answered, "too many requests got no answer");
 }

@@ -51,6 +51,7 @@ async fn a_million_tokens_neither_grow_memory_nor_evict_a_busy_caller() {
     let (_, requests) = in_time(async { tokio::join!(join_all(strangers), busy_caller) }).await;
     let took = began.elapsed();
 
+    stack.envoy.until_looked_up(u64::from(TOKENS) + requests).await;
     // No stranger comes twice, so every hit is the busy caller's.
     let hits = stack.envoy.metric("cache.hits").await;
     let evictions = stack.envoy.metric("cache.evictions").await;

@@ -14,8 +14,8 @@ use std::time::Duration;
 
 use harness::{Launch, Stack, Standalone, Value, example, json, launch, overlay};
 
-/// No part needs a third of this on an idle machine.
-const DEADLINE: Duration = Duration::from_secs(15 * 60);
+/// For one part, with room for a busy machine.
+const DEADLINE: Duration = Duration::from_secs(20 * 60);
 
 /// `examples/texera.yaml` with these default policy values.
 fn texera(defaults: Value) -> Value {

@@ -1,11 +1,18 @@
-//! What Envoy takes from the machine, as Linux counts it.
+//! What a load cost Envoy: look-ups, and memory and CPU time as Linux counts them.
 
 use std::fs;
 use std::time::Duration;
 
 use super::Envoy;
+use crate::until;
 
 impl Envoy {
+    /// Waits until the module's counters, which lag by a tick, show this many hits and misses.
+    pub async fn until_looked_up(&self, requests: u64) {
+        let counted = async || self.metric("cache.hits").await + self.metric("cache.misses").await;
+        until("every request is counted", async || counted().await >= requests).await;
+    }
+
     pub fn resident_mib(&self) -> f64 {
         let memory = fs::read_to_string(format!("/proc/{}/smaps_rollup", self.pid()));
         let memory = memory.expect("a running Envoy");
