@@ -168,5 +168,6 @@ fn is_two_credentials(value: &str) -> bool {
         return false;
     }
     let is_parameter = |piece: &str| piece.trim_end_matches('=').contains('=');
-    rest.split(',').any(|piece| piece.trim() != first.trim()) && !value.split(',').all(is_parameter)
+    let first = first.trim();
+    rest.split(',').any(|piece| piece.trim() != first) && !value.split(',').all(is_parameter)
 }

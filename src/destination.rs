@@ -89,6 +89,11 @@ pub fn resolve<'a>(
     let outbound = outbound.ok_or_else(|| {
         Reason::NoTarget.because("No address is known for the unit: no outbound applies.")
     })?;
+    // Such an allow, as Texera's for Jupyter, vouches for the target that it names and no other.
+    if allow.is_anonymous() && outbound.tags().any(|tag| overlay.iter().all(|(id, _)| *id != tag)) {
+        return Err(Reason::NoTarget
+            .because("An allow with no identity cannot open an address built from the request."));
+    }
     // Trying the next outbound would let a bad tag choose a less specific one.
     let target = outbound.build(value_of).ok_or_else(|| {
         Reason::BadTarget.because("A tag of the request cannot be part of the unit's address.")
@@ -97,6 +102,11 @@ pub fn resolve<'a>(
 }
 
 impl Outbound {
+    /// Those that go into its address.
+    pub fn tags(&self) -> impl Iterator<Item = TagId> {
+        self.host.tags().chain(self.port.tags())
+    }
+
     pub fn build<'t>(
         &self,
         value_of: impl Fn(TagId) -> Option<&'t [u8]>,

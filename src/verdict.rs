@@ -71,13 +71,23 @@ pub struct Judged {
 impl Allow<'_> {
     /// A 200 with neither a target nor an identity shows no sign that anything was checked.
     pub fn is_blank(&self) -> bool {
-        self.recorded.is_none() && self.identity.iter().all(|value| value.is_empty())
+        self.recorded.is_none() && self.is_anonymous()
+    }
+
+    pub fn is_anonymous(&self) -> bool {
+        self.identity.iter().all(|value| value.is_empty())
     }
 }
 
 impl Packed {
     pub fn unpack(&self) -> Option<Verdict<'_>> {
         postcard::from_bytes(&self.0).ok()
+    }
+
+    /// The service could not read the check. That may be down to a path or a trace header outside
+    /// the key, so it says nothing of the others who share the key.
+    pub fn blames_the_form(&self) -> bool {
+        matches!(self.unpack(), Some(Verdict::Deny(Deny { status: 400 | 413 | 414 | 431, .. })))
     }
 }
 
@@ -142,13 +152,11 @@ impl Answer {
             postcard::to_extend(verdict, Vec::with_capacity(512))
                 .map_err(|_| Failure::BadStatus)?,
         );
-        Ok(match verdict {
-            Verdict::Allow(allow) if allow.is_blank() => {
-                Judged { packed, allows: false, max_age: Some(0) }
-            }
-            Verdict::Allow(_) => Judged { packed, allows: true, max_age: self.max_age() },
-            Verdict::Deny(_) => Judged { packed, allows: false, max_age: self.max_age() },
-        })
+        let (allows, reusable) = match verdict {
+            Verdict::Allow(allow) => (!allow.is_blank(), !allow.is_blank()),
+            Verdict::Deny(_) => (false, !packed.blames_the_form()),
+        };
+        Ok(Judged { packed, allows, max_age: if reusable { self.max_age() } else { Some(0) } })
     }
 
     /// The strictest `Cache-Control` directive. `private` is none: each key is one caller's.

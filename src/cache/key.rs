@@ -42,9 +42,9 @@ impl KeyMaker {
         Ok(self.hash(&material))
     }
 
-    /// The first byte is no `Covered`, which keeps these keys apart from those without a body.
-    pub fn with_body(&self, key: Key, body: &[u8]) -> Key {
-        self.hash(&[&[u8::MAX][..], &key.0, body].concat())
+    /// A key that covers `more` too. The first byte is no `Covered`, which keeps these apart.
+    pub fn extend(&self, key: Key, more: &[u8]) -> Key {
+        self.hash(&[&[u8::MAX][..], &key.0, more].concat())
     }
 
     fn hash(&self, material: &[u8]) -> Key {

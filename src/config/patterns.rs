@@ -76,6 +76,9 @@ fn pattern(
     }
     let literal = |text: &str| literal(text, subject);
     Ok(Some(match kinds {
+        [Some(text), ..] if subject == Subject::Host => {
+            Pattern::Exact(literal(text.trim_end_matches('.')).at("exact")?)
+        }
         [Some(text), ..] => Pattern::Exact(literal(text).at("exact")?),
         [_, Some(text), ..] if subject == Subject::Path => {
             Pattern::Segments(literal(text).at("prefix")?.trim_end_matches('/').into())
@@ -83,7 +86,9 @@ fn pattern(
         [_, Some(text), ..] => Pattern::Prefix(literal(text).at("prefix")?),
         [_, _, Some(text), ..] => {
             let needle = match subject {
-                Subject::Path if !text.is_empty() => names::path_text(text).map(|()| text.clone()),
+                Subject::Path if text.starts_with(|first| first != '/') => {
+                    literal(&format!("/{text}")).map(|path| path.replacen('/', "", 1))
+                }
                 _ => literal(text),
             };
             Pattern::Contains(Box::new(Finder::new(&needle.at("contains")?).into_owned()))
@@ -120,7 +125,7 @@ fn shape(text: &str, subject: Subject, scope: &mut Scope) -> Result<Shape> {
     let separator = if is_path { b'/' } else { b'.' };
     let mut shape =
         Shape { head: String::new(), holes: Vec::new(), separator, and_below: below.is_some() };
-    let body = below.unwrap_or(text);
+    let body = below.unwrap_or(if is_path { text } else { text.trim_end_matches('.') });
     // No tag's name has anything that this would respell.
     let body = if is_path && !body.is_empty() { names::path(body)? } else { body.into() };
     if text.is_empty() || body.contains('*') {
@@ -201,7 +206,7 @@ fn count_regex(shared: &mut Shared) -> Result<()> {
 
 fn build(written: &str, pattern: &str) -> Result<Regex> {
     RegexBuilder::new(pattern).size_limit(MAX_REGEX_BYTES).build().or_else(|error| {
-        let mend = "write RE2 syntax, with no look-around, backreference or Unicode class";
+        let mend = "write RE2 syntax with small repeat counts, and no look-around, backreference or Unicode class";
         bad(written, &format!("is not a usable regex: {error}"), mend)
     })
 }

@@ -3,6 +3,7 @@
 use regex_lite::Regex;
 
 use super::error::{At, Result, bad};
+use super::shapes::Loose;
 use super::{names, spec};
 use crate::Millis;
 use crate::policy::{FIELDS, Policies, PolicyLayer};
@@ -34,7 +35,12 @@ fn layer(origin: String, spec: &spec::Policy, grammar: &Option<Regex>) -> Result
     let texts = [timeout, allow_for, deny_for, stale_for, recheck_every, recheck_grace];
     let mut layer = PolicyLayer { origin, ..PolicyLayer::default() };
     for ((value, text), (field, _)) in layer.values.iter_mut().zip(texts).zip(FIELDS) {
-        let Some(text) = text else { continue };
+        let text = match text {
+            None => continue,
+            Some(Loose::Text(text)) => text,
+            Some(Loose::Number(number)) => &number.to_string(),
+            Some(Loose::List(_) | Loose::Map(_)) => "a list or mapping",
+        };
         let millis = duration(text, grammar).at(field)?;
         // To Envoy a timeout of zero means none, and every wait must end.
         if field == "timeout" && !(1..=MAX_TIMEOUT).contains(&millis) {

@@ -51,6 +51,11 @@ fn rule(
     });
     rule.check_query = check_query.at("checkQuery")?;
     if let Some(tags) = &spec.cache_by {
+        if tags.is_empty() {
+            let mend = "list the tags that tell units apart, or leave `cacheBy` out";
+            return invalid("the list is empty, so one verdict would serve every path", mend)
+                .at("cacheBy");
+        }
         rule.cache_by = Some(each(tags, |tag| scope.find(tag, When::BeforeCheck)).at("cacheBy")?);
     }
     if let Some(body) = &spec.forward_body {

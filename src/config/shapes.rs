@@ -1,4 +1,4 @@
-//! Two shapes of JSON that serde's derives do not read the way users need.
+//! Shapes of JSON that serde's derives do not read the way users need.
 
 use std::fmt;
 use std::marker::PhantomData;
@@ -35,6 +35,13 @@ impl<T> Map<T> {
         }
         Ok(all)
     }
+}
+
+/// For a field whose absence means "any": YAML makes it null when its lines are commented out.
+pub fn not_null<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    reader: D,
+) -> std::result::Result<Option<T>, D::Error> {
+    T::deserialize(reader).map(Some)
 }
 
 struct MapVisitor<T>(PhantomData<T>);

@@ -85,3 +85,27 @@ fn a_waiter_that_envoy_has_answered_gets_no_second_answer() {
     sim.answer(0, &status(403));
     assert_eq!(sim.fate(id), Held);
 }
+
+#[wasm_bindgen_test(unsupported = test)]
+fn a_request_that_the_service_cannot_read_spoils_nothing_for_others_of_its_key() {
+    let rule = json!({"name": "jupyter", "match": {"path": {"template": "/{uid}/**"}}, "cacheBy": ["uid"]});
+    let mut sim =
+        Sim::new(json!({"rules": [rule], "defaults": {"allowFor": "0s", "recheckEvery": "1s"}}));
+    let socket = sim.open(get("/5/kernel"));
+    sim.service_hangs();
+    let (stranger, owner) = (sim.start(get("/5/too-long")), sim.start(get("/5/page")));
+    sim.advance(1000);
+    sim.service_decides(|check| {
+        Some(if check.path.ends_with("long") { status(414) } else { allow() })
+    });
+    sim.advance(200);
+    assert_eq!(
+        [stranger, owner, socket].map(|id| sim.fate(id)),
+        [Answered(414, "denied"), Forwarded, Forwarded]
+    );
+    assert_eq!(sim.ask(get("/5/page")), Forwarded);
+
+    sim.service_says(status(400));
+    sim.advance(1000);
+    assert_eq!(sim.fate(socket), Closed);
+}

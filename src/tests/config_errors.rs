@@ -38,7 +38,8 @@ fn an_error_gives_the_field_the_value_and_the_mend() {
         {"targets": {"allow": [{"host": "a"}], "header": "x_user_id"}} => targets.header…another header
         {"cache": {"entries": 0}} => cache.entries: 0…1 to 1048576
         {"defaults": {"allowFor": "1M"}} => defaults.allowFor: "1M"…1m30s
-        {"defaults": {"allowFor": 10}} => defaults.allowFor: invalid type: integer `10`…string
+        {"defaults": {"allowFor": 10}} => defaults.allowFor: "10"…10s
+        {"rules": null} => rules: invalid type: null…a list
         {"policies": {"p": {"timeout": "0s"}}} => policies.p.timeout: "0s"…1ms to 5m
         {"rules": []} => rules: the list is empty…leave `rules` out
         {"rules": [{"name": "a"}, {"name": "a"}]} => rules[1].name: "a" is used twice…own name
@@ -63,6 +64,8 @@ fn a_bad_rule_is_rejected() {
         {"match": {"method": "get"}} => rules[0].match.method: "get"…capitals
         {"match": {"headers": [{"name": "x-user-id"}]}} => rules[0].match.headers[0].name…answer
         {"tags": {"a": {}}} => rules[0].tags.a…one of query
+        {"match": null} => rules[0].match: invalid type: null…a mapping
+        {"cacheBy": []} => rules[0].cacheBy: the list is empty…leave `cacheBy` out
         {"cacheBy": ["a"]} => rules[0].cacheBy[0]: "a"…`tags`
         {"tags": {"a": {"answer": "a"}}, "cacheBy": ["a"]} => rules[0].cacheBy[0]…after the check
         {"checkQuery": {"access-token": "a"}} => rules[0].checkQuery.access-token…credential

@@ -122,3 +122,13 @@ fn sticky_tags_take_one_branch_everywhere_and_stay_as_it_widens() {
     // An upgrade must not move units between branches.
     assert_eq!(few[..4], [9, 15, 52, 61]);
 }
+
+#[wasm_bindgen_test(unsupported = test)]
+fn an_allow_with_no_identity_opens_no_address_that_the_client_chose() {
+    for (host, expected) in [("{a}.test", "no-target"), ("{b}.test", "fixed.test:8085")] {
+        let outbounds = json!([{"name": "o", "selector": {"a": "*", "b": "*"}, "host": host}]);
+        let sim = &mut with_outbounds(outbounds, json!({"destination": {"b": "fixed"}}));
+        sim.service_says(status(200).and("host", "jupyter.test"));
+        assert_eq!(destination(sim, get("/?a=anothers")), expected);
+    }
+}

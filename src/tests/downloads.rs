@@ -70,3 +70,12 @@ fn any_other_body_is_held_until_the_verdict() {
     assert_eq!(sim.send_body(id, 3, true), Flow::Continue);
     assert!(sim.world.checks[0].body.is_empty());
 }
+
+#[wasm_bindgen_test(unsupported = test)]
+fn stalled_bodies_are_bounded_and_crowd_out_nothing_else() {
+    let mut sim = forwarding();
+    (0..=crate::worker::MAX_COLLECTING).for_each(|_| _ = sim.start(form("x")));
+    assert_eq!([sim.last().fate, sim.ask(get("/"))], [OVERLOADED, Forwarded]);
+    sim.advance(10_200);
+    assert_eq!(sim.ask(form("x")), Forwarded);
+}

@@ -57,13 +57,13 @@ fn neighbouring_tags_cannot_trade_characters() {
 
 #[wasm_bindgen_test(unsupported = test)]
 fn check_query_replaces_the_clients_value_on_the_check_alone_and_is_in_the_key() {
-    let rule = json!({"tags": {"unit": {"header": "x-unit"}}, "checkQuery": {"cuid": "{unit}"}, "cacheBy": []});
+    let rule = json!({"tags": {"unit": {"header": "x-unit"}, "all": {"query": "a"}}, "checkQuery": {"cuid": "{unit}"}, "cacheBy": ["all"]});
     let mut sim = Sim::with_rule(rule);
     sim.ask(get("/?c%75id=2&a=b").with("x-unit", "7&cuid=8"));
     assert_eq!(sim.upstream(":path"), ["/?c%75id=2&a=b"]);
-    sim.ask(get("/?cuid=2"));
+    sim.ask(get("/?cuid=2&a=b"));
     let paths: Vec<_> = sim.world.checks.iter().map(|check| &check.path).collect();
-    assert_eq!(paths, ["/api/auth/?a=b&cuid=7%26cuid%3D8", "/api/auth/"]);
+    assert_eq!(paths, ["/api/auth/?a=b&cuid=7%26cuid%3D8", "/api/auth/?a=b"]);
 }
 
 #[wasm_bindgen_test(unsupported = test)]

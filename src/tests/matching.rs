@@ -27,6 +27,7 @@ fn paths_match_as_documented() {
         ("prefix", "/", "/anything", Some("")),
         ("contains", "/b/", "/a/b/c", Some("")),
         ("contains", "/b/", "/a?/b/", None),
+        ("contains", "%70ve", "/apve", Some("")),
         ("template", "/u/{t}/x", "/u/a%20b/x", Some("a b")),
         ("template", "/u/{t}", "/u/a/b", None),
         ("template", "/u/{t}", "/u/", None),

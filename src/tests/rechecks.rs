@@ -103,3 +103,13 @@ fn a_recheck_asks_what_the_client_sent_and_zero_turns_it_off() {
     sim.advance(600_000);
     assert_eq!(sim.checks(), 1);
 }
+
+#[wasm_bindgen_test(unsupported = test)]
+fn a_flood_of_requests_does_not_hold_up_a_revocation() {
+    let mut sim = Sim::with_defaults(json!({"timeout": "5m"}));
+    let socket = sim.open(get("/socket"));
+    sim.service_decides(|check| check.path.ends_with("socket").then(|| status(403)));
+    (0..2000).for_each(|caller| _ = sim.start(from(caller)));
+    sim.advance(40_000);
+    assert_eq!((sim.last().fate, sim.fate(socket)), (OVERLOADED, Closed));
+}

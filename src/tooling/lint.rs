@@ -141,7 +141,7 @@ fn sourced(rule: &Rule, wanted: impl Fn(&Source) -> bool) -> impl Iterator<Item 
 fn in_an_address(config: &Config, rule: &Rule, tags: &[TagId]) -> Option<String> {
     let checked: Vec<_> = rule.check_query.iter().flat_map(|(_, value)| value.tags()).collect();
     config.outbounds.iter().find_map(|outbound| {
-        let mut used = outbound.host.tags().chain(outbound.port.tags());
+        let mut used = outbound.tags();
         let tag = config.tag_name(used.find(|tag| tags.contains(tag) && !checked.contains(tag))?);
         Some(format!("outbound `{}` builds an address from the tag `{tag}`", outbound.name))
     })

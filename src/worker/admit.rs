@@ -41,21 +41,22 @@ impl Worker {
             Err((rule, refusal)) => return self.refuse(host, now, (id, rule, None), &refusal),
         };
         let (body, state) = (Vec::new(), State::Waiting);
-        let mut stream = Box::new(Stream { id, headers, body, plan, source: None, state });
+        let mut stream =
+            Box::new(Stream { id, headers, body, plan, source: None, alone: false, state });
         if !collect {
             return self.find_verdict(host, now, stream);
         }
-        if !self.streams.has_room_for(&stream) || !self.streams.can_take_a_waiter() {
+        if !self.streams.has_room_for(&stream) || !self.streams.can_collect() {
             return self.refuse(host, now, stream.label(), &overloaded());
         }
-        stream.state = State::Collecting { deadline: now + BODY_DEADLINE };
+        stream.state = State::Collecting { deadline: Some(now + BODY_DEADLINE) };
         self.streams.keep(stream);
         Flow::Collect
     }
 
     /// Whether the stream's body, or its WebSocket frames, may pass with no more thought.
     pub fn is_open(&self, id: StreamId) -> bool {
-        self.streams.get(id).is_some_and(|stream| matches!(stream.state, State::Open(_)))
+        self.streams.get(id).is_some_and(Stream::is_open)
     }
 
     /// More of the body has come, `size` bytes in all. Trailers end it too.
@@ -69,9 +70,11 @@ impl Worker {
     ) -> Flow {
         let limit = match self.streams.get(id).map(|stream| (&stream.state, stream.plan.rule)) {
             Some((State::Open(_), _)) => return Flow::Continue,
-            Some((State::Collecting { .. }, rule)) => self.body_limit(rule).unwrap_or(0),
+            Some((State::Collecting { deadline: Some(_) }, rule)) => {
+                self.body_limit(rule).unwrap_or(0)
+            }
             // Letting a body on would take its unauthorized headers with it.
-            Some((State::Waiting, _)) | None => return Flow::Hold,
+            Some(_) | None => return Flow::Hold,
         };
         let Some(mut stream) = (end || size > limit).then(|| self.streams.take(id)).flatten()
         else {
@@ -81,7 +84,7 @@ impl Worker {
             return self.refuse(host, now, stream.label(), &too_large(limit));
         }
         stream.body = host.request_body(id, limit);
-        stream.plan.key = self.keys.with_body(stream.plan.key, &stream.body);
+        stream.plan.key = self.keys.extend(stream.plan.key, &stream.body);
         stream.state = State::Waiting;
         self.find_verdict(host, now, stream)
     }
@@ -125,18 +128,29 @@ impl Worker {
         }
     }
 
-    /// The check that a request waited for has ended.
-    pub(super) fn release(
+    /// The check that a stream waited for has ended.
+    pub(super) fn deliver(
         &mut self,
         host: &mut impl Host,
         now: Millis,
-        stream: Box<Stream>,
+        mut stream: Box<Stream>,
         result: &Result<Dated, Failure>,
     ) {
-        let id = stream.id;
-        let flow = match result {
-            Ok(verdict) => self.conclude(host, now, stream, verdict.clone()),
-            Err(_) => self.do_without(host, now, stream),
+        let (id, is_open, verdict) = (stream.id, stream.is_open(), result.as_ref().ok());
+        let maybe_anothers = !stream.alone && (is_open || stream.source == Some(Source::Shared));
+        let ask_again =
+            maybe_anothers && verdict.is_some_and(|verdict| verdict.packed.blames_the_form());
+        if ask_again {
+            stream.alone = true;
+            stream.plan.key =
+                self.keys.extend(stream.plan.key, &self.random.u128(..).to_le_bytes());
+        }
+        let flow = match verdict {
+            _ if ask_again && is_open => return self.recheck(host, now, stream),
+            _ if is_open => return self.conclude_recheck(host, now, stream, verdict),
+            _ if ask_again => self.find_verdict(host, now, stream),
+            Some(verdict) => self.conclude(host, now, stream, verdict.clone()),
+            None => self.do_without(host, now, stream),
         };
         if flow == Flow::Continue {
             host.resume(id);
@@ -166,8 +180,9 @@ impl Worker {
 
     pub(super) fn queue_late_bodies(&mut self, now: Millis) {
         for (id, state) in self.streams.states() {
-            if matches!(state, State::Collecting { deadline } if now >= *deadline) {
-                *state = State::Waiting;
+            if let State::Collecting { deadline } = state
+                && deadline.take_if(|deadline| now >= *deadline).is_some()
+            {
                 self.jobs.push_back((id, Job::GiveUpOnBody));
             }
         }

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use super::checks::{MAX_CHECKS, Pending};
+use super::checks::{MAX_CHECKS, MAX_RECHECKS, Pending};
 use super::host::{CheckId, Host};
 use super::metrics::Event;
 use super::stream::Stream;
@@ -39,13 +39,14 @@ impl Worker {
         stream: &Stream,
     ) -> Result<Asked, NotAsked> {
         let Stream { headers, body, plan, .. } = stream;
+        let limit = MAX_CHECKS + if stream.is_open() { MAX_RECHECKS } else { 0 };
         match self.checks.find(plan) {
             _ if self.checks.is_crowded() => return Err(NotAsked::Overloaded),
             Some(check) => {
                 self.metrics.count(Event::CheckShared);
                 return Ok(Asked { check, shared: true });
             }
-            None if self.checks.count() >= MAX_CHECKS => return Err(NotAsked::Overloaded),
+            None if self.checks.count() >= limit => return Err(NotAsked::Overloaded),
             None => {}
         }
         let config = Rc::clone(&self.config);

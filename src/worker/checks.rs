@@ -10,6 +10,9 @@ use crate::policy::Policy;
 use crate::way::Plan;
 
 pub const MAX_CHECKS: usize = 1024;
+/// Rechecks under way. They may take the checks past their bound, so that no flood of requests
+/// can hold up a revocation, and are too few to shut requests out.
+pub const MAX_RECHECKS: usize = 512;
 /// Clients that leave stay listed until their check ends, so the lists need a bound of their own.
 const MAX_LISTED: usize = 1 << 20;
 

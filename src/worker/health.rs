@@ -25,6 +25,10 @@ impl Health {
         is_news
     }
 
+    pub fn is_failing(&self) -> bool {
+        self.last.is_some()
+    }
+
     /// Only timeouts count. Other failures are quick to wait for, and one caller can provoke them.
     pub fn is_hanging(&self, now: Millis) -> bool {
         self.last == Some(Failure::Timeout) && now < self.at + MEMORY

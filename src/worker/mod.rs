@@ -31,7 +31,7 @@ use warnings::Warnings;
 #[cfg(test)]
 pub use {
     checks::MAX_CHECKS,
-    stream::{MAX_HELD_BYTES, MAX_WAITERS},
+    stream::{MAX_COLLECTING, MAX_HELD_BYTES, MAX_WAITERS},
 };
 
 const TICK: Millis = 100;
@@ -134,19 +134,20 @@ impl Worker {
     /// The configuration is no longer in use, but its metrics are shared with the next one.
     pub fn on_retire(&mut self, host: &mut impl Host) {
         self.metrics.publish(host, &self.config, 0);
+        // The next may name another cluster, and would leave this one's alarm on.
+        if self.health.is_failing() {
+            self.metrics.show_health(host, None);
+        }
     }
 
     fn run_jobs(&mut self, host: &mut impl Host, now: Millis) {
         for _ in 0..JOBS_PER_CALLBACK {
             let Some((id, job)) = self.jobs.pop_front() else { break };
             let Some(stream) = self.streams.take(id) else { continue };
-            match (job, &stream.state) {
-                (Job::Deliver(result), State::Open(_)) => {
-                    self.conclude_recheck(host, now, stream, result.as_ref().as_ref().ok());
-                }
-                (Job::Deliver(result), _) => self.release(host, now, stream, &result),
-                (Job::Recheck, _) => self.recheck(host, now, stream),
-                (Job::GiveUpOnBody, _) => self.give_up_on_body(host, now, &stream),
+            match job {
+                Job::Deliver(result) => self.deliver(host, now, stream, &result),
+                Job::Recheck => self.recheck(host, now, stream),
+                Job::GiveUpOnBody => self.give_up_on_body(host, now, &stream),
             }
         }
         let hurried = !self.jobs.is_empty();

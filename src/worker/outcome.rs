@@ -46,7 +46,7 @@ impl Worker {
             Err(refusal) => return self.refuse(host, now, stream.label(), &refusal),
         };
         self.tell(host, stream.label(), Outcome::Allowed, &target);
-        let recheck_at = recheck::next_after(&stream.plan, now);
+        let recheck_at = Some(recheck::next_after(&stream.plan, now));
         stream.state = State::Open(Open { verdict, recheck_at, failing_since: None, target });
         self.streams.keep(stream);
         Flow::Continue

@@ -1,6 +1,6 @@
 //! Authorizes open streams again, and closes those that no longer pass.
 
-use super::checks::MAX_CHECKS;
+use super::checks::MAX_RECHECKS;
 use super::host::Host;
 use super::metrics::Event;
 use super::stream::{State, Stream};
@@ -45,25 +45,24 @@ impl Closure {
 
 /// Each key has its own moment in the period. That spreads rechecks out, and brings those that
 /// can share a check together. The period is a tenth short, to leave time for the check itself.
-pub fn next_after(plan: &Plan, now: Millis) -> Option<Millis> {
+pub fn next_after(plan: &Plan, now: Millis) -> Millis {
     let every = plan.policy.recheck_every;
     let period = every - every / 10;
-    let phase = plan.key.halves().1.checked_rem(period)?;
+    let Some(phase) = plan.key.halves().1.checked_rem(period) else { return Millis::MAX };
     // Not at once: an ordinary request should be over before its first recheck.
     let earliest = now + every / 20;
-    Some(earliest + period - (earliest + phase) % period)
+    earliest + period - (earliest + phase) % period
 }
 
 impl Worker {
-    /// Rechecks get half of the checks, so that they cannot shut new requests out.
     pub(super) fn queue_rechecks(&mut self, now: Millis) {
-        let room = (MAX_CHECKS / 2).saturating_sub(self.checks.count() + self.jobs.len());
-        let mut due = Vec::new();
+        let (mut room, mut due) = (MAX_RECHECKS, Vec::new());
         for (id, state) in self.streams.states() {
-            if let State::Open(open) = state
-                && open.recheck_at.is_some_and(|at| at <= now)
-            {
-                due.push((id, &mut open.recheck_at));
+            let State::Open(open) = state else { continue };
+            match open.recheck_at {
+                None => room = room.saturating_sub(1),
+                Some(at) if at <= now => due.push((id, &mut open.recheck_at)),
+                Some(_) => {}
             }
         }
         if due.len() > room {
@@ -100,7 +99,7 @@ impl Worker {
     ) {
         let label = stream.label();
         let State::Open(open) = &mut stream.state else { return };
-        open.recheck_at = next_after(&stream.plan, now);
+        let next = open.recheck_at.insert(next_after(&stream.plan, now));
         let closure = match latest {
             Some(latest) => {
                 open.failing_since = None;
@@ -109,7 +108,7 @@ impl Worker {
             None => {
                 let end = *open.failing_since.get_or_insert(now) + stream.plan.policy.recheck_grace;
                 // One last try as the grace runs out.
-                open.recheck_at = open.recheck_at.map(|at| at.min(end));
+                *next = end.min(*next);
                 (now >= end).then_some(Closure::Unavailable)
             }
         };

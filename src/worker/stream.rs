@@ -12,6 +12,8 @@ use crate::way::Plan;
 /// A quarter of what Envoy lets a module have.
 pub const MAX_HELD_BYTES: usize = 256 << 20;
 pub const MAX_WAITERS: usize = 8192;
+/// Apart from the waiters, so that slow senders can only crowd each other out.
+pub const MAX_COLLECTING: usize = 4096;
 
 pub struct Stream {
     pub id: StreamId,
@@ -21,6 +23,8 @@ pub struct Stream {
     pub body: Vec<u8>,
     pub plan: Plan,
     pub source: Option<Source>,
+    /// It has been given a key that nothing shares.
+    pub alone: bool,
     pub state: State,
 }
 
@@ -35,10 +39,11 @@ pub enum Source {
 }
 
 pub enum State {
+    /// The deadline is `None` once it has passed.
     Collecting {
-        deadline: Millis,
+        deadline: Option<Millis>,
     },
-    /// For a check, or for a job in the queue.
+    /// For a check.
     Waiting,
     Open(Open),
 }
@@ -46,7 +51,7 @@ pub enum State {
 pub struct Open {
     /// The allow that it was opened under.
     pub verdict: Dated,
-    /// `None` while a recheck is under way, or if there are to be none.
+    /// `None` while a recheck is under way.
     pub recheck_at: Option<Millis>,
     pub failing_since: Option<Millis>,
     /// For the access log.
@@ -57,7 +62,9 @@ pub struct Open {
 pub struct Streams {
     all: HashMap<StreamId, Box<Stream>>,
     bytes: usize,
+    collecting: usize,
     waiting: usize,
+    open: usize,
 }
 
 impl Source {
@@ -80,22 +87,22 @@ impl Stream {
         size_of::<Self>() + self.headers.size() + self.body.len() + self.plan.tags.size() + verdict
     }
 
-    fn is_waiting(&self) -> bool {
-        !matches!(self.state, State::Open(_))
+    pub fn is_open(&self) -> bool {
+        matches!(self.state, State::Open(_))
     }
 }
 
 impl Streams {
     pub fn keep(&mut self, stream: Box<Stream>) {
         self.bytes += stream.size();
-        self.waiting += usize::from(stream.is_waiting());
+        *self.count(&stream.state) += 1;
         self.all.insert(stream.id, stream);
     }
 
     pub fn take(&mut self, id: StreamId) -> Option<Box<Stream>> {
         let stream = self.all.remove(&id)?;
         self.bytes -= stream.size();
-        self.waiting -= usize::from(stream.is_waiting());
+        *self.count(&stream.state) -= 1;
         Some(stream)
     }
 
@@ -103,7 +110,7 @@ impl Streams {
         self.all.get(&id).map(Box::as_ref)
     }
 
-    /// For timers to change; what a stream holds, and whether it is open, must stay.
+    /// For timers to change; what a stream holds, and the kind of its state, must stay.
     pub fn states(&mut self) -> impl Iterator<Item = (StreamId, &mut State)> {
         self.all.iter_mut().map(|(id, stream)| (*id, &mut stream.state))
     }
@@ -116,7 +123,19 @@ impl Streams {
         self.waiting < MAX_WAITERS
     }
 
+    pub fn can_collect(&self) -> bool {
+        self.collecting < MAX_COLLECTING
+    }
+
     pub fn open_count(&self) -> usize {
-        self.all.len() - self.waiting
+        self.open
+    }
+
+    fn count(&mut self, state: &State) -> &mut usize {
+        match state {
+            State::Collecting { .. } => &mut self.collecting,
+            State::Waiting => &mut self.waiting,
+            State::Open(_) => &mut self.open,
+        }
     }
 }

@@ -50,11 +50,14 @@ fn a_rule_that_contradicts_itself_can_never_match() {
 fn an_address_that_the_verdict_may_not_cover_is_pointed_out() {
     let outbound = "outbounds: [{name: pod, selector: {cuid: '*'}, host: 'u-{cuid}.svc'}]";
     let cases = [
-        ("tags: {cuid: {query: cuid}}, cacheBy: []", "add the tag to cacheBy"),
+        ("tags: {cuid: {query: cuid}, w: {query: w}}, cacheBy: [w]", "add the tag to cacheBy"),
         ("match: {host: {template: 'cu-{cuid}.test'}}", "pass it in checkQuery"),
         ("tags: {cuid: {header: x-cuid}}", "pass it in checkQuery"),
         ("tags: {cuid: {query: cuid}}, destination: {version: canary}", "no outbound selects"),
-        ("tags: {cuid: {header: x-cuid}}, checkQuery: {cuid: '{cuid}'}, cacheBy: []", "-: ok\n"),
+        (
+            "tags: {cuid: {header: x-cuid}}, checkQuery: {cuid: '{cuid}'}, cacheBy: [cuid]",
+            "-: ok\n",
+        ),
     ];
     for (rule, expected) in cases {
         let output = warnings(&format!("{outbound}\nrules: [{{name: a, {rule}}}]"));

@@ -66,3 +66,16 @@ async fn the_log_names_a_missing_cluster_without_a_line_for_each_request() {
     stack.envoy.until_metric(gauge, 1).await;
     stack.envoy.until_metric("checks.failed.cause.no-cluster", 100).await;
 }
+
+#[tokio::test]
+async fn correcting_the_clusters_name_ends_the_alarm_about_the_old_one() {
+    let stack = start_dynamic(json!({"accessControl": {"cluster": "typo"}})).await;
+    let gauge = "wasmcustom.cu_router.access_control.failing.cluster.typo.cause.no-cluster";
+    stack.expect(&statistics(1, 1), UNAVAILABLE).await;
+    stack.envoy.until_stat(gauge, 1).await;
+
+    assert!(stack.reconfigure(json!({})).await);
+
+    stack.eventually(&statistics(1, 1), ALLOWED).await;
+    stack.envoy.until_stat(gauge, 0).await;
+}

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use super::shapes::{Loose, Map};
+use super::shapes::{Loose, Map, not_null};
 
 /// Gives each struct the format's conventions. A field's `= Type` stands in for it in the schema.
 macro_rules! mappings {
@@ -45,7 +45,8 @@ mappings! {
         #[serde(default)]
         route_policies: bool,
         /// The first match wins, and no match gives 404. Left out: one catch-all.
-        rules: Option<Vec<Rule>>,
+        #[serde(default, deserialize_with = "not_null")]
+        rules: Option<Vec<Rule>> = "Vec<Rule>",
         /// Addresses built from tags.
         #[serde(default)]
         outbounds: Vec<Outbound>,
@@ -87,7 +88,8 @@ mappings! {
         host: Option<String>,
         cidr: Option<String>,
         /// Left out: any.
-        ports: Option<Vec<u64>>,
+        #[serde(default, deserialize_with = "not_null")]
+        ports: Option<Vec<u64>> = "Vec<u16>",
     }
 
     #[serde(default)]
@@ -99,17 +101,17 @@ mappings! {
     /// Each field is a duration such as 500ms, 10s or 1m30s.
     struct Policy {
         /// For one check. Built in: 2s.
-        timeout: Option<String>,
+        timeout: Option<Loose> = "Option<String>",
         /// How long an allow is reused. Built in: 10s.
-        allow_for: Option<String>,
+        allow_for: Option<Loose> = "Option<String>",
         /// How long a deny is reused. Built in: 2s.
-        deny_for: Option<String>,
+        deny_for: Option<Loose> = "Option<String>",
         /// How long past allowFor an allow serves while the service fails. Built in: 0s.
-        stale_for: Option<String>,
+        stale_for: Option<Loose> = "Option<String>",
         /// How often an open stream is authorized again; 0s for never. Built in: 30s.
-        recheck_every: Option<String>,
+        recheck_every: Option<Loose> = "Option<String>",
         /// How long an open stream outlives failing rechecks. Built in: 5m.
-        recheck_grace: Option<String>,
+        recheck_grace: Option<Loose> = "Option<String>",
     }
 
     struct Outbound {

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use crate::config::shapes::{Loose, Map};
+use crate::config::shapes::{Loose, Map, not_null};
 
 mappings! {
     #[derive(Default)]
@@ -10,7 +10,8 @@ mappings! {
         /// Unique. It appears in metrics and logs.
         name: String,
         /// Left out: every request.
-        r#match: Option<Match>,
+        #[serde(default, deserialize_with = "not_null")]
+        r#match: Option<Match> = "Match",
         /// Tags, beside those that templates and named regex groups capture.
         #[serde(default)]
         tags: Map<TagSource>,
