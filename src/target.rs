@@ -53,28 +53,33 @@ pub fn split_port(authority: &str) -> (&str, Option<&str>) {
     }
 }
 
+/// With `_`, which resolvers take and Docker's container names have.
+fn is_labels(mut name: &[u8]) -> bool {
+    loop {
+        let length = word_length(name);
+        match (length, name.get(length..)) {
+            (1..=63, Some([])) => return true,
+            (1..=63, Some([b'.', rest @ ..])) => name = rest,
+            _ => return false,
+        }
+    }
+}
+
 impl Host {
     /// Reads a name, an IPv4 address in any spelling that a resolver would, or bracketed IPv6.
     pub fn parse(text: &str) -> Option<Self> {
-        // `url` is built without Unicode tables, and escapes could smuggle the same characters in.
-        if !text.is_ascii() || memchr::memchr(b'%', text.as_bytes()).is_some() {
-            return None;
+        let name = text.strip_suffix('.').unwrap_or(text);
+        let is_name = name.len() <= 253 && is_labels(name.as_bytes());
+        // To a resolver, what ends in a number is an address.
+        let last = name.rsplit('.').next().unwrap_or_default();
+        if is_name && !last.starts_with(|first: char| first.is_ascii_digit()) {
+            return Some(Self::Name(name.to_ascii_lowercase()));
         }
-        match url::Host::parse(text).ok()? {
+        // Nothing else may reach `url`, which is built without its Unicode tables.
+        match (is_name || text.starts_with('[')).then(|| url::Host::parse(text))?.ok()? {
             url::Host::Ipv4(ip) => Some(Self::Ip(ip.into())),
             url::Host::Ipv6(ip) => Some(Self::Ip(ip.to_canonical())),
-            url::Host::Domain(mut name) => {
-                if name.ends_with('.') {
-                    name.pop();
-                }
-                // Resolvers take `_`, and Docker's container names have it.
-                let legal = |label: &[u8]| {
-                    matches!(label.len(), 1..=63) && word_length(label) == label.len()
-                };
-                let is_name =
-                    name.len() <= 253 && name.as_bytes().split(|byte| *byte == b'.').all(legal);
-                is_name.then_some(Self::Name(name))
-            }
+            url::Host::Domain(_) => Some(Self::Name(name.to_ascii_lowercase())),
         }
     }
 }

@@ -39,6 +39,14 @@ pub enum Lookup {
     Miss,
 }
 
+/// A key's slot, as it was when read. Fetching bytes from Envoy is the dearest thing the filter
+/// does, so a write starts from this, and reads again only if the slot has changed since.
+pub struct Seen {
+    key: Key,
+    bytes: Vec<u8>,
+    version: u32,
+}
+
 /// A verdict, and when its check was sent.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Dated {
@@ -52,15 +60,19 @@ impl Cache {
         Self { slots: (entries / ways).max(1), ways: ways as usize }
     }
 
+    pub fn read(&self, store: &mut impl Store, key: Key) -> Seen {
+        let (bytes, version) = store.read(self.slot(key));
+        Seen { key, bytes, version }
+    }
+
     pub fn look_up(
         &self,
         store: &mut impl Store,
-        key: Key,
+        seen: &Seen,
         policy: &Policy,
         now: Millis,
     ) -> Lookup {
-        let (bytes, _) = store.read(self.slot(key));
-        let Some(entry) = entry::decode(&bytes).find(|entry| entry.key == key.0) else {
+        let Some(entry) = entry::decode(&seen.bytes).find(|entry| entry.key == seen.key.0) else {
             return Lookup::Miss;
         };
         let dated = || Dated { packed: Packed(entry.verdict.to_vec()), asked_at: entry.asked_at };
@@ -70,7 +82,7 @@ impl Cache {
             Age::Expired => return Lookup::Miss,
         };
         if !entry.reused {
-            self.change(store, key, |entry| Some(Entry { reused: true, ..entry }));
+            self.change(store, seen, |entry| Some(Entry { reused: true, ..entry }));
         }
         found
     }
@@ -80,7 +92,7 @@ impl Cache {
     pub fn insert(
         &self,
         store: &mut impl Store,
-        key: Key,
+        seen: &Seen,
         judged: &Judged,
         policy: &Policy,
         (asked_at, now): (Millis, Millis),
@@ -89,7 +101,7 @@ impl Cache {
         let max_age = if verdict.len() > MAX_VERDICT { Some(0) } else { *max_age };
         let life = if *allows { policy.allow_for + policy.stale_for } else { policy.deny_for };
         let new = Entry {
-            key: &key.0,
+            key: &seen.key.0,
             verdict: if max_age == Some(0) { &[] } else { verdict },
             allows: *allows,
             reused: false,
@@ -98,28 +110,31 @@ impl Cache {
             useful_for: life.min(max_age.unwrap_or(life)),
             retry_at: 0,
         };
+        let mut latest = None;
         for _ in 0..ATTEMPTS {
-            let (bytes, version) = store.read(self.slot(key));
-            let mut entries: Vec<_> = entry::decode(&bytes).collect();
-            let Some(evicted) = self.place(&mut entries, new, now) else {
-                return false;
-            };
-            if store.write(self.slot(key), &entry::encode(&entries), Some(version)) {
-                return evicted;
+            let slot: &Seen = latest.as_ref().unwrap_or(seen);
+            let mut entries: Vec<_> = entry::decode(&slot.bytes).collect();
+            match self.place(&mut entries, new, now) {
+                Some(evicted) if self.write(store, slot, &entries) => return evicted,
+                // Only a write proves that the first view still holds.
+                None if latest.is_some() => return false,
+                _ => latest = Some(self.read(store, seen.key)),
             }
         }
         // Losing the neighbours costs a few checks; losing a deny could keep an allow alive.
-        !allows && store.write(self.slot(key), &entry::encode(&[new]), None)
+        !allows && store.write(self.slot(seen.key), &entry::encode(&[new]), None)
     }
 
     /// Lets the key's stale allow serve without a check until `retry_at`.
     pub fn postpone(&self, store: &mut impl Store, key: Key, retry_at: Millis) {
-        self.change(store, key, |entry| entry.allows.then_some(Entry { retry_at, ..entry }));
+        let seen = self.read(store, key);
+        self.change(store, &seen, |entry| entry.allows.then_some(Entry { retry_at, ..entry }));
     }
 
     /// Voids the allow that was asked for at `asked_at`, but no later verdict.
     pub fn forget(&self, store: &mut impl Store, key: Key, asked_at: Millis) -> bool {
-        self.change(store, key, |entry| {
+        let seen = self.read(store, key);
+        self.change(store, &seen, |entry| {
             let void = Entry { verdict: &[], max_age: Some(0), useful_for: 0, ..entry };
             (entry.allows && entry.asked_at <= asked_at && entry != void).then_some(void)
         })
@@ -149,21 +164,27 @@ impl Cache {
     fn change(
         &self,
         store: &mut impl Store,
-        key: Key,
+        seen: &Seen,
         edit: impl Fn(Entry) -> Option<Entry>,
     ) -> bool {
+        let mut latest = None;
         for _ in 0..ATTEMPTS {
-            let (bytes, version) = store.read(self.slot(key));
-            let mut entries: Vec<_> = entry::decode(&bytes).collect();
-            let own = entries.iter_mut().find(|entry| entry.key == key.0);
+            let slot: &Seen = latest.as_ref().unwrap_or(seen);
+            let mut entries: Vec<_> = entry::decode(&slot.bytes).collect();
+            let own = entries.iter_mut().find(|entry| entry.key == seen.key.0);
             if own.and_then(|own| edit(*own).map(|new| *own = new)).is_none() {
                 return false;
             }
-            if store.write(self.slot(key), &entry::encode(&entries), Some(version)) {
+            if self.write(store, slot, &entries) {
                 return true;
             }
+            latest = Some(self.read(store, seen.key));
         }
         false
+    }
+
+    fn write(&self, store: &mut impl Store, over: &Seen, entries: &[Entry]) -> bool {
+        store.write(self.slot(over.key), &entry::encode(entries), Some(over.version))
     }
 
     fn slot(&self, key: Key) -> u32 {

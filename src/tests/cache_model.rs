@@ -46,17 +46,22 @@ fn the_cache_agrees_with_a_map_and_forgets_only_when_it_is_full() {
         let entries = pick(rng, &[1, 3, 8, 1024]);
         let (cache, store) = (Cache::new(entries), &mut Shared::default());
         let (mut model, mut now) = (BTreeMap::<u8, Known>::new(), 0);
+        let mut views = BTreeMap::new();
         for step in 0..500_u32 {
             now += rng.u64(1..4);
             let name = rng.u8(..12);
             let key = Key([name; 16]);
+            let seen = cache.read(store, key);
+            // A check takes a while, so its verdict is written from an older view of the slot.
+            let earlier =
+                views.insert(name, cache.read(store, key)).unwrap_or(cache.read(store, key));
             match rng.u8(..10) {
                 0..3 => {
                     let (allows, max_age) = (rng.bool(), rng.bool().then(|| rng.u64(..100)));
                     let packed = Packed(step.to_le_bytes().into());
                     cache.insert(
                         store,
-                        key,
+                        &earlier,
                         &Judged { packed: packed.clone(), allows, max_age },
                         &POLICY,
                         (now, now),
@@ -72,7 +77,7 @@ fn the_cache_agrees_with_a_map_and_forgets_only_when_it_is_full() {
                     model.retain(|other, known| *other != name || !known.allows);
                 }
                 _ => {
-                    let found = cache.look_up(store, key, &POLICY, now);
+                    let found = cache.look_up(store, &seen, &POLICY, now);
                     if entries == 1024 || found != Lookup::Miss {
                         assert_eq!(
                             found,
@@ -93,9 +98,12 @@ fn the_cache_agrees_with_a_map_and_forgets_only_when_it_is_full() {
 fn a_slot_of_another_format_is_empty_and_can_be_written() {
     let (cache, store, key) = (Cache::new(4), &mut Shared::default(), Key([1; 16]));
     let judged = Judged { packed: Packed(vec![1]), allows: true, max_age: None };
-    cache.insert(store, key, &judged, &POLICY, (0, 0));
-    store.slots.get_mut(&0).unwrap().0[0] += 1;
-    assert_eq!(cache.look_up(store, key, &POLICY, 0), Lookup::Miss);
-    cache.insert(store, key, &judged, &POLICY, (0, 0));
-    assert!(matches!(cache.look_up(store, key, &POLICY, 0), Lookup::Fresh(_)));
+    for _each_format in 0..2 {
+        let seen = cache.read(store, key);
+        assert_eq!(cache.look_up(store, &seen, &POLICY, 0), Lookup::Miss);
+        cache.insert(store, &seen, &judged, &POLICY, (0, 0));
+        let seen = cache.read(store, key);
+        assert!(matches!(cache.look_up(store, &seen, &POLICY, 0), Lookup::Fresh(_)));
+        store.slots.get_mut(&0).unwrap().0[0] += 1;
+    }
 }

@@ -17,6 +17,7 @@ fn each_form_of_address_has_one_spelling() {
         ("cu-1.svc:8085", "http://cu-1.svc:8085"),
         (" CU_1.Svc. ", "http://cu_1.svc:8085"),
         ("unit:80", "http://unit:80"),
+        ("3F2A9c", "http://3f2a9c:8085"),
         ("http://unit", "http://unit:80"),
         ("http://localhost:4200/wsapi", "http://localhost:4200"),
         ("WSS://unit/a b?x=@#y", "https://unit:443"),

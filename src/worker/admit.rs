@@ -94,7 +94,8 @@ impl Worker {
             return self.refuse(host, now, stream.label(), &overloaded());
         }
         let (key, policy) = (stream.plan.key, stream.plan.policy);
-        match self.cache.look_up(host, key, &policy, now) {
+        let seen = self.cache.read(host, key);
+        match self.cache.look_up(host, &seen, &policy, now) {
             Lookup::Fresh(verdict) => {
                 self.metrics.count(Event::Hit);
                 stream.source = Some(Source::Hit);
@@ -106,7 +107,7 @@ impl Worker {
             Lookup::Stale { allow, .. } if self.health.is_hanging(now) => {
                 // The caller goes ahead, and the check finds out for the next one.
                 self.cache.postpone(host, key, now + policy.timeout);
-                let _ = self.ask(host, now, &stream);
+                let _ = self.ask(host, now, &stream, seen);
                 return self.conclude_stale(host, now, stream, allow);
             }
             Lookup::Stale { .. } | Lookup::Miss => {}
@@ -115,7 +116,8 @@ impl Worker {
         self.metrics.count(Event::Miss);
         stream.source = Some(Source::Miss);
         let can_wait = self.streams.can_take_a_waiter();
-        match if can_wait { self.ask(host, now, &stream) } else { Err(NotAsked::Overloaded) } {
+        match if can_wait { self.ask(host, now, &stream, seen) } else { Err(NotAsked::Overloaded) }
+        {
             Ok(Asked { check, shared }) => {
                 stream.source = Some(if shared { Source::Shared } else { Source::Miss });
                 self.checks.join(check, stream.id);
@@ -159,7 +161,8 @@ impl Worker {
 
     /// Looks again, since another worker may have had a deny in the meantime.
     fn do_without(&mut self, host: &mut impl Host, now: Millis, stream: Box<Stream>) -> Flow {
-        match self.cache.look_up(host, stream.plan.key, &stream.plan.policy, now) {
+        let seen = self.cache.read(host, stream.plan.key);
+        match self.cache.look_up(host, &seen, &stream.plan.policy, now) {
             Lookup::Fresh(verdict) => self.conclude(host, now, stream, verdict),
             Lookup::Stale { allow, .. } => self.conclude_stale(host, now, stream, allow),
             Lookup::Miss => self.refuse(host, now, stream.label(), &unavailable()),

@@ -8,7 +8,7 @@ use super::metrics::Event;
 use super::stream::Stream;
 use super::{Job, Worker};
 use crate::Millis;
-use crate::cache::{Dated, Key};
+use crate::cache::{Dated, Key, Seen};
 use crate::check::Question;
 use crate::credentials::Credentials;
 use crate::policy::Policy;
@@ -37,6 +37,7 @@ impl Worker {
         host: &mut impl Host,
         now: Millis,
         stream: &Stream,
+        seen: Seen,
     ) -> Result<Asked, NotAsked> {
         let Stream { headers, body, plan, .. } = stream;
         let limit = MAX_CHECKS + if stream.is_open() { MAX_RECHECKS } else { 0 };
@@ -62,8 +63,10 @@ impl Worker {
             Ok(check) => {
                 let credentials = Credentials::of(&question, &sent);
                 let (key, policy, waiters) = (plan.key, plan.policy, Vec::new());
-                self.checks
-                    .start(check, Pending { key, policy, asked_at: now, credentials, waiters });
+                self.checks.start(
+                    check,
+                    Pending { key, seen, policy, asked_at: now, credentials, waiters },
+                );
                 Ok(Asked { check, shared: false })
             }
             Err(failure) => {
@@ -121,7 +124,7 @@ impl Worker {
         pending: &Pending,
         mut judged: Judged,
     ) -> Dated {
-        let Pending { key, policy, asked_at, credentials, .. } = pending;
+        let Pending { seen, policy, asked_at, credentials, .. } = pending;
         self.note_health(host, now, None);
         // An expired token stays denied, and its tab redials for ever: that deny is worth keeping.
         let token_life = credentials.expires.filter(|_| judged.allows).map(|expires| {
@@ -130,7 +133,7 @@ impl Worker {
         });
         let echo = credentials.echoed_in(&judged.packed.0).then_some(0);
         judged.max_age = [judged.max_age, token_life, echo].into_iter().flatten().min();
-        if self.cache.insert(host, *key, &judged, policy, (*asked_at, now)) {
+        if self.cache.insert(host, seen, &judged, policy, (*asked_at, now)) {
             self.metrics.count(Event::Eviction);
         }
         Dated { packed: judged.packed, asked_at: *asked_at }

@@ -4,7 +4,7 @@ use hashbrown::HashMap;
 
 use super::host::{CheckId, StreamId};
 use crate::Millis;
-use crate::cache::Key;
+use crate::cache::{Key, Seen};
 use crate::credentials::Credentials;
 use crate::policy::Policy;
 use crate::way::Plan;
@@ -18,6 +18,7 @@ const MAX_LISTED: usize = 1 << 20;
 
 pub struct Pending {
     pub key: Key,
+    pub seen: Seen,
     pub policy: Policy,
     pub asked_at: Millis,
     pub credentials: Credentials,

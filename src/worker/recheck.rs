@@ -77,10 +77,11 @@ impl Worker {
     pub(super) fn recheck(&mut self, host: &mut impl Host, now: Millis, stream: Box<Stream>) {
         self.metrics.count(Event::Recheck);
         let Plan { key, policy, .. } = &stream.plan;
-        if let Lookup::Fresh(verdict) = self.cache.look_up(host, *key, policy, now) {
+        let seen = self.cache.read(host, *key);
+        if let Lookup::Fresh(verdict) = self.cache.look_up(host, &seen, policy, now) {
             return self.conclude_recheck(host, now, stream, Some(&verdict));
         }
-        match self.ask(host, now, &stream) {
+        match self.ask(host, now, &stream, seen) {
             Ok(asked) => {
                 self.checks.join(asked.check, stream.id);
                 self.streams.keep(stream);

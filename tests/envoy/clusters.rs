@@ -69,7 +69,9 @@ async fn the_log_names_a_missing_cluster_without_a_line_for_each_request() {
 
 #[tokio::test]
 async fn correcting_the_clusters_name_ends_the_alarm_about_the_old_one() {
-    let stack = start_dynamic(json!({"accessControl": {"cluster": "typo"}})).await;
+    // The old configuration lives until its listener has drained.
+    let typo = config(json!({"accessControl": {"cluster": "typo"}}));
+    let stack = launch(typo, |_| {}, |launch| launch.dynamic().args(["--drain-time-s", "1"])).await;
     let gauge = "wasmcustom.cu_router.access_control.failing.cluster.typo.cause.no-cluster";
     stack.expect(&statistics(1, 1), UNAVAILABLE).await;
     stack.envoy.until_stat(gauge, 1).await;
