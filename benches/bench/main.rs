@@ -77,6 +77,8 @@ async fn main() {
     if !arguments.bench {
         return;
     }
+    // Now, or the build would block the thread that a running set-up's unit is on.
+    testbed::module();
     let mut report = Report::default();
     if let Some(section) = arguments.section {
         section.run(&mut report).await;

@@ -1,20 +1,16 @@
 //! Takes a new request as far as its verdict.
 
-use std::rc::Rc;
-
 use super::asking::{Asked, NotAsked};
 use super::host::{Host, StreamId};
 use super::metrics::Event;
 use super::stream::{Source, State, Stream};
-use super::{Flow, Job, Worker};
+use super::{Flow, Worker};
 use crate::cache::{Dated, Lookup};
 use crate::headers::Headers;
 use crate::refusal::{Reason, Refusal};
 use crate::request::Request;
 use crate::verdict::Failure;
 use crate::{Millis, way};
-
-pub const BODY_DEADLINE: Millis = 10_000;
 
 impl Worker {
     pub fn on_request(
@@ -25,71 +21,28 @@ impl Worker {
         headers: Headers,
         has_body: bool,
     ) -> Flow {
-        let config = Rc::clone(&self.config);
         let planned = Request::read(&headers).map_err(|no| (None, no)).and_then(|request| {
-            let plan = way::plan(&config, &self.keys, &request, || host.route_policy(id))?;
-            let limit = self.body_limit(plan.rule).filter(|_| has_body && !request.is_upgrade());
-            match limit.zip(limit.and_then(|_| request.content_length())) {
-                Some((limit, length)) if length > limit as u64 => {
-                    Err((Some(plan.rule), too_large(limit)))
-                }
-                _ => Ok((plan, limit.is_some())),
-            }
+            let plan = way::plan(&self.config, &self.keys, &request, || host.route_policy(id))?;
+            let collect = has_body
+                && self.needs_body(plan.rule, &request).map_err(|no| (Some(plan.rule), no))?;
+            Ok((plan, collect))
         });
         let (plan, collect) = match planned {
             Ok(planned) => planned,
             Err((rule, refusal)) => return self.refuse(host, now, (id, rule, None), &refusal),
         };
         let (body, state) = (Vec::new(), State::Waiting);
-        let mut stream =
+        let stream =
             Box::new(Stream { id, headers, body, plan, source: None, alone: false, state });
-        if !collect {
-            return self.find_verdict(host, now, stream);
-        }
-        if !self.streams.has_room_for(&stream) || !self.streams.can_collect() {
-            return self.refuse(host, now, stream.label(), &overloaded());
-        }
-        stream.state = State::Collecting { deadline: Some(now + BODY_DEADLINE) };
-        self.streams.keep(stream);
-        Flow::Collect
+        if collect { self.collect(host, now, stream) } else { self.find_verdict(host, now, stream) }
     }
 
-    /// Whether the stream's body, or its WebSocket frames, may pass with no more thought.
-    pub fn is_open(&self, id: StreamId) -> bool {
-        self.streams.get(id).is_some_and(Stream::is_open)
-    }
-
-    /// More of the body has come, `size` bytes in all. Trailers end it too.
-    pub fn on_body(
+    pub(super) fn find_verdict(
         &mut self,
         host: &mut impl Host,
         now: Millis,
-        id: StreamId,
-        size: usize,
-        end: bool,
+        mut stream: Box<Stream>,
     ) -> Flow {
-        let limit = match self.streams.get(id).map(|stream| (&stream.state, stream.plan.rule)) {
-            Some((State::Open(_), _)) => return Flow::Continue,
-            Some((State::Collecting { deadline: Some(_) }, rule)) => {
-                self.body_limit(rule).unwrap_or(0)
-            }
-            // Letting a body on would take its unauthorized headers with it.
-            Some(_) | None => return Flow::Hold,
-        };
-        let Some(mut stream) = (end || size > limit).then(|| self.streams.take(id)).flatten()
-        else {
-            return Flow::Collect;
-        };
-        if size > limit {
-            return self.refuse(host, now, stream.label(), &too_large(limit));
-        }
-        stream.body = host.request_body(id, limit);
-        stream.plan.key = self.keys.extend(stream.plan.key, &stream.body);
-        stream.state = State::Waiting;
-        self.find_verdict(host, now, stream)
-    }
-
-    fn find_verdict(&mut self, host: &mut impl Host, now: Millis, mut stream: Box<Stream>) -> Flow {
         if !self.streams.has_room_for(&stream) {
             return self.refuse(host, now, stream.label(), &overloaded());
         }
@@ -180,32 +133,9 @@ impl Worker {
         stream.source = Some(Source::Stale);
         self.conclude(host, now, stream, allow)
     }
-
-    pub(super) fn queue_late_bodies(&mut self, now: Millis) {
-        for (id, state) in self.streams.states() {
-            if let State::Collecting { deadline } = state
-                && deadline.take_if(|deadline| now >= *deadline).is_some()
-            {
-                self.jobs.push_back((id, Job::GiveUpOnBody));
-            }
-        }
-    }
-
-    pub(super) fn give_up_on_body(&mut self, host: &mut impl Host, now: Millis, stream: &Stream) {
-        let refusal = Reason::BodyTimeout.because("The request's body did not arrive within 10 s.");
-        self.refuse(host, now, stream.label(), &refusal);
-    }
-
-    fn body_limit(&self, rule: usize) -> Option<usize> {
-        self.config.rules.get(rule)?.forward_body
-    }
 }
 
-fn too_large(limit: usize) -> Refusal {
-    Reason::BodyTooLarge.because(format!("The request's body is over {limit} bytes."))
-}
-
-fn overloaded() -> Refusal {
+pub fn overloaded() -> Refusal {
     Reason::Overloaded.because("The gateway holds too many requests. Try again shortly.")
 }
 

@@ -1,11 +1,12 @@
 //! One Envoy worker's share of the job: the streams it holds and the checks they wait for.
 //! Events come in with the time; everything else goes through `Host`.
 //!
-//! `admit` takes a request to its verdict, `asking` deals with the service, `outcome` acts on a
-//! verdict, and `recheck` watches streams that stay open.
+//! `admit` takes a request to its verdict, `body` collects what a check needs, `asking` deals with
+//! the service, `outcome` acts on a verdict, and `recheck` watches streams that stay open.
 
 mod admit;
 mod asking;
+mod body;
 mod checks;
 mod health;
 pub mod host;
