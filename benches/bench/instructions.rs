@@ -56,7 +56,7 @@ pub async fn run(report: &mut Report, cases: &[Case]) {
             got,
             must,
             aim,
-            decimals: 2,
+            decimals: 3,
         }));
     }
 }

@@ -19,8 +19,10 @@ pub async fn run(report: &mut Report) {
     let rigs = [Rig::start(Setup::ExtAuthz, 2).await, Rig::start(Setup::texera(), 2).await];
     let began = Instant::now();
     // Half a second apart, so that equal bursts do not compete for the client's thread.
-    let (theirs, ours) =
-        tokio::join!(play(&rigs[0], began), play(&rigs[1], began + Duration::from_millis(500)));
+    let (theirs, ours) = tokio::join!(
+        play(&rigs[0], began, false),
+        play(&rigs[1], began + Duration::from_millis(500), false)
+    );
     let checks = rigs.each_ref().map(|rig| rig.service.checks() as f64);
     assert_eq!((theirs.len(), checks[0]), (ours.len(), ours.len() as f64), "equal loads");
 
@@ -54,6 +56,13 @@ pub async fn run(report: &mut Report) {
     let head = ["Checks by ext_authz", "By cu-router", "Saved", "Rechecks", "Requests that hit"];
     report.table("checks", head, [row]);
 
+    // The median request is a Jupyter asset, so this is about the best that any filter could do.
+    let bare = play(&Rig::start(Setup::Floor, 2).await, Instant::now(), true).await;
+    let bare = quantile(&milliseconds(&bare, Some(Kind::Jupyter)), 0.5);
+    let row =
+        ["Jupyter page loads".into(), format!("{bare:.2}"), format!("{:.3}", bare / medians[0])];
+    report.table("mix-floor", ["With no filter", "p50, ms", "To ext_authz's p50 of all"], [row]);
+
     let (work, got) = ("Texera-like mix: p50, to ext_authz's", medians[1] / medians[0]);
     report.goals.push(Goal { work, got, must: 0.2, aim: 0.05, decimals: 3 });
     let bars = |values: [f64; 2]| {
@@ -69,9 +78,9 @@ pub async fn run(report: &mut Report) {
     ]);
 }
 
-async fn play(rig: &Rig, began: Instant) -> Vec<(Kind, Duration)> {
+async fn play(rig: &Rig, began: Instant, only_jupyter: bool) -> Vec<(Kind, Duration)> {
     rig.service.behave(Behaviour::Slow(SERVICE_TAKES));
-    join_all((1..=USERS).map(|id| Visitor::new(rig, id, began).visit())).await.concat()
+    join_all((1..=USERS).map(|id| Visitor::new(rig, id, began).visit(only_jupyter))).await.concat()
 }
 
 fn milliseconds(samples: &[(Kind, Duration)], only: Option<Kind>) -> Vec<f64> {

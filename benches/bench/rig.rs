@@ -55,10 +55,11 @@ impl Rig {
         Connection::http1(self.envoy.addr()).await
     }
 
-    /// The errand as this set-up needs it: with no filter, the client must name the unit.
+    /// The errand as this set-up needs it: with no filter, the client must name the unit, and is user 1.
     pub fn fit(&self, mut errand: Errand) -> Errand {
         if let Setup::Floor = self.setup {
             errand.call.host = errand.target.clone();
+            errand.caller = Some(user(1));
         }
         errand
     }

@@ -41,16 +41,20 @@ impl<'a> Visitor<'a> {
     }
 
     /// One user in twenty is refused. One in five also opens Jupyter.
-    pub async fn visit(self) -> Vec<(Kind, Duration)> {
+    pub async fn visit(self, only_jupyter: bool) -> Vec<(Kind, Duration)> {
         let mut random = Rng::with_seed(self.user.id.into());
-        if self.user.id.is_multiple_of(20) {
-            self.redial(random.u64(..REDIAL_MS)).await;
-        } else {
+        if !self.user.id.is_multiple_of(20) {
             let workflow = Errand::workflow_socket(&self.user, &self.token);
             let looks = [(); STATISTICS].map(|()| self.look_at_statistics(random.u64(..MINUTE_MS)));
             let jupyter = (self.user.id % 5 == 1).then(|| self.jupyter(random.u64(..MINUTE_MS)));
             let socket = self.hold_socket(workflow, random.u64(..HEARTBEAT_MS));
-            tokio::join!(socket, join_all(looks), join_all(jupyter));
+            if only_jupyter {
+                join_all(jupyter).await;
+            } else {
+                tokio::join!(socket, join_all(looks), join_all(jupyter));
+            }
+        } else if !only_jupyter {
+            self.redial(random.u64(..REDIAL_MS)).await;
         }
         self.samples.into_inner()
     }
@@ -89,10 +93,13 @@ impl<'a> Visitor<'a> {
     /// The page, then its assets, then a kernel's socket.
     async fn jupyter(&self, moment: u64) {
         let id = self.user.id;
-        let get = |path: &str| Errand {
-            call: Call::get(format!("/jupyter/{id}/{path}")).header("cookie", "session=jupyter"),
-            target: jupyter_of(id),
-            caller: None,
+        let get = |path: &str| {
+            self.rig.fit(Errand {
+                call: Call::get(format!("/jupyter/{id}/{path}"))
+                    .header("cookie", "session=jupyter"),
+                target: jupyter_of(id),
+                caller: None,
+            })
         };
         let connections = join_all((0..CONNECTIONS).map(|_| self.rig.connect())).await;
         self.wait_for(moment).await;
