@@ -16,7 +16,7 @@ fn every_example_has_its_test() {
 async fn the_canary_takes_a_tenth_of_the_units_and_whoever_asks() {
     let (stack, pod) = start_example("canary", json!({}), |_| {}).await;
     stack.name("*.canary.svc.cluster.local", &pod);
-    stack.allow_anything(Answer::status(200));
+    stack.allow_anything(Answer::status(200).header("x-user-id", "1"));
     let mut on_canary = 0;
 
     for cuid in 1..=200 {

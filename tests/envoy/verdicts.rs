@@ -69,7 +69,8 @@ async fn a_denial_reaches_the_client_as_the_service_gave_it_on_a_hit_too() {
             assert_eq!(reply.text(), "x".repeat(4096));
         }
     }
-    assert_eq!((stack.service.checks(), stack.requests_at_units()), (6, 0));
+    // A 400 is never cached.
+    assert_eq!((stack.service.checks(), stack.requests_at_units()), (7, 0));
 }
 
 #[tokio::test]
