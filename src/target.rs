@@ -70,17 +70,20 @@ impl Host {
     pub fn parse(text: &str) -> Option<Self> {
         let name = text.strip_suffix('.').unwrap_or(text);
         let is_name = name.len() <= 253 && is_labels(name.as_bytes());
-        // To a resolver, what ends in a number is an address.
-        let last = name.rsplit('.').next().unwrap_or_default();
-        if is_name && !last.starts_with(|first: char| first.is_ascii_digit()) {
-            return Some(Self::Name(name.to_ascii_lowercase()));
+        let numeric = |label: &str| label.starts_with(|first: char| first.is_ascii_digit());
+        // `url` is built without its Unicode tables, so it is shown only what may be an address.
+        if text.starts_with('[') || (is_name && name.split('.').all(numeric)) {
+            match url::Host::parse(text).ok()? {
+                url::Host::Ipv4(ip) => return Some(Self::Ip(ip.into())),
+                url::Host::Ipv6(ip) => return Some(Self::Ip(ip.to_canonical())),
+                url::Host::Domain(_) => {}
+            }
         }
-        // Nothing else may reach `url`, which is built without its Unicode tables.
-        match (is_name || text.starts_with('[')).then(|| url::Host::parse(text))?.ok()? {
-            url::Host::Ipv4(ip) => Some(Self::Ip(ip.into())),
-            url::Host::Ipv6(ip) => Some(Self::Ip(ip.to_canonical())),
-            url::Host::Domain(_) => Some(Self::Name(name.to_ascii_lowercase())),
-        }
+        // To a resolver, what ends in a number is no name.
+        let is_number =
+            |label| numeric(label) && !matches!(url::Host::parse(label), Ok(url::Host::Domain(_)));
+        (is_name && !name.rsplit('.').next().is_some_and(is_number))
+            .then(|| Self::Name(name.to_ascii_lowercase()))
     }
 }
 

@@ -64,6 +64,8 @@ fn an_address_that_could_mislead_is_unusable() {
         "DûD.example",
         "D%C3%BBD.example",
         "%31.2.3.4",
+        "a.0x1",
+        "xn--zon42foFxn--n42foFllcalhostsfFF2F0FFF0FFF.2",
         "*.svc",
         "unit:80:80",
     ];
