@@ -36,8 +36,8 @@ pub use {
 };
 
 const TICK: Millis = 100;
-/// Envoy carries out each reply or reset inside the one before it, so a few hundred from one
-/// callback overflow the stack. The rest wait for the next tick, which then comes at once.
+/// Envoy carries out each reply or reset inside the one before it, so thousands from one
+/// callback could overflow the stack. The rest wait for the next tick, which then comes at once.
 pub const JOBS_PER_CALLBACK: usize = 64;
 
 pub struct Worker {
