@@ -42,7 +42,7 @@ pub enum Lookup {
 /// A key's slot, as it was when read. Fetching bytes from Envoy is the dearest thing the filter
 /// does, so a write starts from this, and reads again only if the slot has changed since.
 pub struct Seen {
-    key: Key,
+    pub key: Key,
     bytes: Vec<u8>,
     version: u32,
 }

@@ -17,7 +17,7 @@ use crate::request::Request;
 use crate::verdict::{Answer, Failure, Judged};
 
 /// How long past its timeout a check is taken for lost. Envoy should always answer before that.
-pub const LOST_AFTER: Millis = 1000;
+const LOST_AFTER: Millis = 1000;
 
 pub struct Asked {
     pub check: CheckId,
@@ -62,11 +62,9 @@ impl Worker {
         match host.send_check(cluster, &sent, plan.policy.timeout) {
             Ok(check) => {
                 let credentials = Credentials::of(&question, &sent);
-                let (key, policy, waiters) = (plan.key, plan.policy, Vec::new());
-                self.checks.start(
-                    check,
-                    Pending { key, seen, policy, asked_at: now, credentials, waiters },
-                );
+                let (policy, waiters) = (plan.policy, Vec::new());
+                self.checks
+                    .start(check, Pending { seen, policy, asked_at: now, credentials, waiters });
                 Ok(Asked { check, shared: false })
             }
             Err(failure) => {
@@ -109,7 +107,7 @@ impl Worker {
                 // A connection that is never made, or an answer cut short, waits as long.
                 let failure =
                     if took >= pending.policy.timeout { Failure::Timeout } else { failure };
-                self.note_failure(host, now, pending.key, &pending.policy, failure);
+                self.note_failure(host, now, pending.seen.key, &pending.policy, failure);
                 Err(failure)
             }
         };

@@ -17,7 +17,6 @@ pub const MAX_RECHECKS: usize = 512;
 const MAX_LISTED: usize = 1 << 20;
 
 pub struct Pending {
-    pub key: Key,
     pub seen: Seen,
     pub policy: Policy,
     pub asked_at: Millis,
@@ -47,7 +46,7 @@ impl Checks {
     }
 
     pub fn start(&mut self, id: CheckId, pending: Pending) {
-        self.by_key.insert((pending.key, pending.policy.timeout), id);
+        self.by_key.insert((pending.seen.key, pending.policy.timeout), id);
         self.pending.insert(id, pending);
     }
 
@@ -60,7 +59,7 @@ impl Checks {
 
     pub fn finish(&mut self, id: CheckId) -> Option<Pending> {
         let pending = self.pending.remove(&id)?;
-        self.by_key.remove(&(pending.key, pending.policy.timeout));
+        self.by_key.remove(&(pending.seen.key, pending.policy.timeout));
         self.listed -= pending.waiters.len();
         Some(pending)
     }

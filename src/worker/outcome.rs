@@ -6,9 +6,7 @@ use super::metrics::{Event, NO_RULE, Outcome};
 use super::stream::{Open, Source, State, Stream};
 use super::{Flow, Worker, recheck};
 use crate::cache::Dated;
-
 use crate::refusal::{Reason, Refusal};
-
 use crate::verdict::{Allow, Deny, Verdict};
 use crate::{Millis, forward, way};
 
