@@ -1,5 +1,5 @@
 //! Builds the module that is tested and shipped, and prints its path.
 
 fn main() {
-    println!("{}", testbed::module().display());
+    println!("{}", xtask::build_module().display());
 }

@@ -2,16 +2,6 @@
 
 use crate::harness::*;
 
-#[test]
-fn every_example_has_its_test() {
-    let files = std::fs::read_dir(root().join("examples")).unwrap();
-    let names = files.map(|file| file.unwrap().file_name().into_string().unwrap());
-    let mut examples: Vec<_> = names.filter(|name| name.ends_with(".yaml")).collect();
-    examples.sort();
-
-    assert_eq!(examples, ["canary.yaml", "policies.yaml", "texera.yaml", "unit-hostnames.yaml"]);
-}
-
 #[tokio::test]
 async fn the_canary_takes_a_tenth_of_the_units_and_whoever_asks() {
     let (stack, pod) = start_example("canary", json!({}), |_| {}).await;

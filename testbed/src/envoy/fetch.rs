@@ -5,7 +5,7 @@ use std::fs::{self, File};
 use std::path::PathBuf;
 use std::process::Command;
 
-use crate::{step, target_dir};
+use xtask::{step, target_dir};
 
 /// The version that runs unless the environment asks for another.
 pub const PINNED: &str = "1.40.2";

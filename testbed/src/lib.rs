@@ -7,7 +7,6 @@
 pub mod client;
 mod dns;
 pub mod envoy;
-mod module;
 mod server;
 pub mod service;
 mod stack;
@@ -16,21 +15,20 @@ mod token;
 pub mod tool;
 pub mod unit;
 
-use std::io::Write;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 pub use client::{Call, Connection, Raw, Reply, Socket};
 pub use dns::Dns;
 pub use envoy::{Envoy, Launch, Standalone};
-pub use module::module;
 pub use service::{Access, Answer, Behaviour, Service};
 pub use stack::{Stack, example, pod_name};
 pub use tls::Authority;
 pub use token::User;
 pub use unit::{Echo, Unit};
+pub use xtask::{root, target_dir};
 pub use {bytes, http_body_util, hyper, serde_json, tokio_tungstenite::tungstenite};
 
 /// Any free port on IPv4 loopback.
@@ -40,15 +38,12 @@ pub const LOOPBACK_V6: SocketAddr = SocketAddr::new(IpAddr::V6(Ipv6Addr::LOCALHO
 /// How long anything is awaited before it counts as hung. Generous, for loaded machines.
 pub const PATIENCE: Duration = Duration::from_secs(60);
 
-/// The repository's root.
-pub fn root() -> &'static Path {
-    let here = Path::new(env!("CARGO_MANIFEST_DIR"));
-    here.ancestors().nth(2).expect("two levels below the root")
-}
-
-/// Cargo's target directory.
-pub fn target_dir() -> PathBuf {
-    root().join(std::env::var_os("CARGO_TARGET_DIR").unwrap_or("target".into()))
+/// The path of `cu_router.wasm`: `$MODULE` if set, else built on this process's first call.
+pub fn module() -> &'static Path {
+    static MODULE: LazyLock<PathBuf> = LazyLock::new(|| {
+        std::env::var_os("MODULE").map_or_else(xtask::build_module, |file| root().join(file))
+    });
+    &MODULE
 }
 
 /// Reads a YAML file, given from the repository's root.
@@ -70,13 +65,4 @@ pub async fn until(what: &str, mut holds: impl AsyncFnMut() -> bool) {
 async fn patiently<T>(what: &str, work: impl Future<Output = T>) -> T {
     let done = tokio::time::timeout(PATIENCE, work).await;
     done.unwrap_or_else(|_| panic!("gave up waiting for {what}"))
-}
-
-/// Runs a set-up step, saying so past the test runner's capture of output.
-fn step(doing: &str, command: &mut Command) {
-    let _ = writeln!(std::io::stderr(), "{doing}");
-    match command.status() {
-        Ok(status) => assert!(status.success(), "{doing}: {command:?} gave {status}"),
-        Err(e) => panic!("{doing}: cannot run {:?}: {e}", command.get_program()),
-    }
 }
