@@ -25,7 +25,7 @@ pub use dns::Dns;
 pub use envoy::{Envoy, Launch, Standalone};
 pub use service::{Access, Answer, Behaviour, Service};
 pub use stack::{Stack, example, pod_name};
-pub use tls::Authority;
+pub use tls::{Authority, Certified};
 pub use token::User;
 pub use unit::{Echo, Unit};
 pub use xtask::{root, target_dir};

@@ -18,6 +18,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::task::JoinHandle;
 use tokio_rustls::TlsAcceptor;
+use tokio_rustls::rustls::ServerConfig;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 pub type Body = BoxBody<Bytes, Infallible>;
@@ -45,14 +46,14 @@ pub struct Server {
 impl Server {
     pub fn start<F: Future<Output = Response<Body>> + Send + 'static>(
         addr: SocketAddr,
-        tls: Option<TlsAcceptor>,
+        tls: Option<ServerConfig>,
         handler: impl Fn(Request<Incoming>, CancellationToken) -> F + Send + Sync + 'static,
     ) -> Self {
         let reservation = bind(addr).unwrap_or_else(|e| panic!("cannot bind to {addr}: {e}"));
         let server = Self {
             addr: reservation.local_addr().expect("a bound socket"),
             _reservation: reservation,
-            tls,
+            tls: tls.map(|config| Arc::new(config).into()),
             handler: Arc::new(move |request, stopped| Box::pin(handler(request, stopped))),
             running: Mutex::default(),
         };

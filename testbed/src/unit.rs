@@ -17,7 +17,7 @@ use hyper::{HeaderMap, Request, Response};
 use hyper_util::rt::TokioIo;
 use ring::digest::{self, SHA256};
 use serde::{Deserialize, Serialize};
-use tokio_rustls::TlsAcceptor;
+use tokio_rustls::rustls::ServerConfig;
 use tokio_tungstenite::WebSocketStream;
 use tokio_tungstenite::tungstenite::handshake::server::create_response_with_body;
 use tokio_tungstenite::tungstenite::protocol::Role;
@@ -82,10 +82,21 @@ impl Unit {
         authority: &Authority,
         certified: &[&str],
     ) -> Self {
-        Self::serve(name, bind, Some(authority.acceptor(certified)))
+        Self::serve(name, bind, Some(authority.server(certified, None)))
     }
 
-    fn serve(name: &str, bind: SocketAddr, tls: Option<TlsAcceptor>) -> Self {
+    /// A TLS unit that serves only a client with a certificate from `clients`.
+    pub async fn start_mutual_tls(
+        name: &str,
+        bind: SocketAddr,
+        authority: &Authority,
+        certified: &[&str],
+        clients: &Authority,
+    ) -> Self {
+        Self::serve(name, bind, Some(authority.server(certified, Some(clients))))
+    }
+
+    fn serve(name: &str, bind: SocketAddr, tls: Option<ServerConfig>) -> Self {
         let requests = Arc::new(AtomicU64::new(0));
         let (name, counted) = (name.to_owned(), requests.clone());
         let server = Server::start(bind, tls, move |request, stopped| {

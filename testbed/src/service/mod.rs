@@ -13,7 +13,9 @@ use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use hyper::{Request, Response};
 use tokio::sync::watch;
+use tokio_rustls::rustls::ServerConfig;
 
+use crate::Authority;
 use crate::server::{Body, Server, full};
 pub use decision::{Access, Answer, Check, Ledger, decide};
 
@@ -53,9 +55,24 @@ pub struct Service {
 impl Service {
     /// A service that knows no grant and no unit yet.
     pub async fn start(bind: SocketAddr) -> Self {
+        Self::serve(bind, None)
+    }
+
+    /// The same over TLS, with a certificate for the names or addresses in `certified`. With
+    /// `clients`, it serves only a client with a certificate from that authority.
+    pub async fn start_tls(
+        bind: SocketAddr,
+        authority: &Authority,
+        certified: &[&str],
+        clients: Option<&Authority>,
+    ) -> Self {
+        Self::serve(bind, Some(authority.server(certified, clients)))
+    }
+
+    fn serve(bind: SocketAddr, tls: Option<ServerConfig>) -> Self {
         let state = Arc::<State>::default();
         let served = state.clone();
-        let server = Server::start(bind, None, move |request, _| respond(served.clone(), request));
+        let server = Server::start(bind, tls, move |request, _| respond(served.clone(), request));
         Self { server, state }
     }
 
