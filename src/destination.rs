@@ -8,7 +8,7 @@ use siphasher::sip::SipHasher24;
 use crate::refusal::{Reason, Refusal};
 use crate::rule::Rule;
 use crate::tags::{TagId, Tags};
-use crate::target::{Host, Target};
+use crate::target::{Host, Scheme, Target};
 use crate::template::Template;
 use crate::verdict::Allow;
 
@@ -29,7 +29,7 @@ pub struct Outbound {
     pub selector: Vec<(TagId, Option<String>)>,
     pub host: Template,
     pub port: Template,
-    pub tls: bool,
+    pub scheme: Scheme,
 }
 
 /// Takes a branch of the rule's split. `roll` is random, and counts unless the request is sticky.
@@ -112,7 +112,7 @@ impl Outbound {
         value_of: impl Fn(TagId) -> Option<&'t [u8]>,
     ) -> Option<Target<'static>> {
         let text = render(&self.host, |tag| value_of(tag).filter(|value| is_label(value)))?;
-        let target = Target::new(Host::parse(&text)?, self.port(value_of)?, self.tls);
+        let target = Target::new(Host::parse(&text)?, self.port(value_of)?, self.scheme);
         // In `10.0.0.{cuid}`, 010 is unit 10 to the service and, being octal, host 8 to a resolver.
         let respelled = target.ip().is_some() && !text.starts_with('[') && target.host() != text;
         (!respelled).then_some(target)

@@ -111,6 +111,7 @@ pub fn answer(input: &[u8]) -> bool {
 /// A target's own spelling reads back as itself, and `*` never passes one on the proxy's host.
 pub fn target(input: &[u8]) -> bool {
     let Ok(target) = Target::parse(input, 8085) else { return false };
+    let target = target.or_scheme(|_| false);
     let spelled = format!("{}://{}", target.scheme(), target.authority());
     assert_eq!(Target::parse(spelled.as_bytes(), 1).as_ref(), Ok(&target));
     let host = target.host().trim_matches(['[', ']']);

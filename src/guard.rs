@@ -30,6 +30,7 @@ pub struct Allowed {
     pub hosts: Hosts,
     /// Empty for any.
     pub ports: Vec<u16>,
+    pub tls_only: bool,
 }
 
 pub enum Hosts {
@@ -65,7 +66,14 @@ pub fn guard<'a>(targets: &Targets, target: Target<'a>) -> Result<Guarded<'a>, R
 impl Targets {
     /// The place in `targets.allow` of the first entry that covers the target.
     pub fn entry_for(&self, target: &Target) -> Option<usize> {
-        self.allow.iter().position(|entry| entry.covers(target))
+        self.allow
+            .iter()
+            .position(|entry| entry.covers(target) && (target.is_tls() || !entry.tls_only))
+    }
+
+    /// Any entry that asks for TLS gets it, so that a wider one before it cannot undo that.
+    pub fn settle_scheme<'a>(&self, target: Target<'a>) -> Target<'a> {
+        target.or_scheme(|target| self.allow.iter().any(|it| it.tls_only && it.covers(target)))
     }
 }
 

@@ -23,7 +23,15 @@ pub struct Target<'a> {
     authority: Cow<'a, str>,
     ip: Option<IpAddr>,
     port: u16,
-    tls: bool,
+    scheme: Scheme,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Scheme {
+    Http,
+    Https,
+    /// The address was written without one, so the allow-list chooses.
+    Unstated,
 }
 
 /// Why an address is unusable. It never quotes the address, which may hold a password.
@@ -88,13 +96,13 @@ impl Host {
 }
 
 impl Target<'_> {
-    pub fn new(host: Host, port: u16, tls: bool) -> Self {
+    pub fn new(host: Host, port: u16, scheme: Scheme) -> Self {
         let (authority, ip) = match host {
             Host::Name(name) => (format!("{name}:{port}"), None),
             Host::Ip(ip @ IpAddr::V4(_)) => (format!("{ip}:{port}"), Some(ip)),
             Host::Ip(ip @ IpAddr::V6(_)) => (format!("[{ip}]:{port}"), Some(ip)),
         };
-        Self { authority: authority.into(), ip, port, tls }
+        Self { authority: authority.into(), ip, port, scheme }
     }
 
     /// Reads a recorded URI: `host:port`, a bare host, or a URL whose path is ignored.
@@ -106,10 +114,10 @@ impl Target<'_> {
         let (scheme, rest) = cut(uri, b':');
         let (scheme, rest) =
             rest.strip_prefix("//").map_or((None, uri), |rest| (Some(scheme), rest));
-        let (tls, default_port) = match scheme.map(str::to_ascii_lowercase).as_deref() {
-            None => (false, default_port),
-            Some("http" | "ws") => (false, 80),
-            Some("https" | "wss") => (true, 443),
+        let (stated, default_port) = match scheme.map(str::to_ascii_lowercase).as_deref() {
+            None => (Scheme::Unstated, default_port),
+            Some("http" | "ws") => (Scheme::Http, 80),
+            Some("https" | "wss") => (Scheme::Https, 443),
             Some(_) => return Err(Flaw::Scheme),
         };
         let end = memchr::memchr3(b'/', b'?', b'#', rest.as_bytes());
@@ -127,7 +135,7 @@ impl Target<'_> {
             Some(port) => port.parse().ok().filter(|_| !port.starts_with('+')),
         };
         match (Host::parse(host), port) {
-            (Some(host), Some(port @ 1..)) => Ok(Self::new(host, port, tls)),
+            (Some(host), Some(port @ 1..)) => Ok(Self::new(host, port, stated)),
             _ => Err(Flaw::Malformed),
         }
     }
@@ -150,10 +158,18 @@ impl Target<'_> {
     }
 
     pub fn scheme(&self) -> &'static str {
-        if self.tls { "https" } else { "http" }
+        if self.is_tls() { "https" } else { "http" }
     }
 
     pub fn is_tls(&self) -> bool {
-        self.tls
+        self.scheme == Scheme::Https
+    }
+
+    /// Settles the scheme, if the address stated none.
+    pub fn or_scheme(mut self, needs_tls: impl FnOnce(&Self) -> bool) -> Self {
+        if self.scheme == Scheme::Unstated {
+            self.scheme = if needs_tls(&self) { Scheme::Https } else { Scheme::Http };
+        }
+        self
     }
 }

@@ -128,7 +128,10 @@ impl Answer {
         }
         let tags = read(&config.answer_headers);
         let recorded = match self.headers.only(&config.access_control.target_header) {
-            Ok(uri) => uri.map(|uri| Target::parse(uri, config.targets.default_port)),
+            Ok(uri) => uri.map(|uri| {
+                let target = Target::parse(uri, config.targets.default_port)?;
+                Ok(config.targets.settle_scheme(target))
+            }),
             Err(_) => Some(Err(Flaw::Repeated)),
         };
         self.pack(&Verdict::Allow(Allow {

@@ -51,5 +51,5 @@ pub fn route<'a>(
     tags.add_answer(config, rule, allow)?;
     let destination = destination::branch(rule, tags, roll);
     let (target, _) = destination::resolve(&config.outbounds, destination, tags, allow)?;
-    guard(&config.targets, target)
+    guard(&config.targets, config.targets.settle_scheme(target))
 }

@@ -3,6 +3,7 @@
 use super::error::{At, Result, at_most, bad, each, invalid};
 use super::scope::{Shared, template};
 use super::shapes::Loose;
+use super::targets::scheme;
 use super::{names, spec};
 use crate::destination::Outbound;
 use crate::guard::Targets;
@@ -63,8 +64,8 @@ fn outbound(
     let port_text = port.at("port")?;
     let host = template(&spec.host, &selected).at("host")?;
     let port = template(&port_text, &selected).at("port")?;
-    let tls = is_tls(spec.scheme.as_deref().unwrap_or("http"), targets).at("scheme")?;
-    let outbound = Outbound { name, selector, host, port, tls };
+    let scheme = scheme(spec.scheme.as_deref(), targets.scheme_header.is_some()).at("scheme")?;
+    let outbound = Outbound { name, selector, host, port, scheme };
 
     // A digit fits an address or a port, and a letter any label of a name.
     let in_port: Vec<_> = outbound.port.tags().collect();
@@ -81,13 +82,4 @@ fn outbound(
         return bad(&spec.host, "does not give a host", mend).at("host");
     }
     Ok(outbound)
-}
-
-fn is_tls(scheme: &str, targets: &Targets) -> Result<bool> {
-    match scheme {
-        "http" => Ok(false),
-        "https" if targets.scheme_header.is_some() => Ok(true),
-        "https" => bad(scheme, "needs a route that can choose TLS", "set targets.schemeHeader"),
-        _ => bad(scheme, "is not a scheme for an outbound", "write http or https"),
-    }
 }

@@ -8,7 +8,7 @@ use super::error::{At, Result, at_most, bad, each, invalid};
 use super::{names, spec};
 use crate::guard::{Allowed, Hosts, Targets};
 use crate::headers::same_name;
-use crate::target::Host;
+use crate::target::{Host, Scheme};
 
 const MAX_ALLOW: usize = 10_000;
 
@@ -28,14 +28,15 @@ pub fn compile(spec: &spec::Targets, own_headers: &mut Vec<String>) -> Result<Ta
         Ok(name)
     };
     Ok(Targets {
-        allow: each(&spec.allow, allowed).at("allow")?,
+        allow: each(&spec.allow, |entry| allowed(entry, spec.scheme_header.is_some()))
+            .at("allow")?,
         default_port: names::port(spec.default_port.unwrap_or(8085)).at("defaultPort")?,
         header: spec.header.as_deref().map(&mut claim).transpose().at("header")?,
         scheme_header: spec.scheme_header.as_deref().map(claim).transpose().at("schemeHeader")?,
     })
 }
 
-fn allowed(spec: &spec::Allow) -> Result<Allowed> {
+fn allowed(spec: &spec::Allow, has_scheme_header: bool) -> Result<Allowed> {
     let hosts = match (&spec.host, &spec.cidr) {
         (Some(text), None) => host(text).at("host")?,
         (None, Some(text)) => cidr(text).at("cidr")?,
@@ -46,7 +47,23 @@ fn allowed(spec: &spec::Allow) -> Result<Allowed> {
         Some([]) => invalid("the list is empty", "list the ports, or leave `ports` out for any"),
         Some(ports) => each(ports, |port| names::port(*port)),
     };
-    Ok(Allowed { hosts, ports: ports.at("ports")? })
+    let tls_only = match scheme(spec.scheme.as_deref(), has_scheme_header) {
+        Ok(Scheme::Http) => bad("http", "adds nothing to an entry", "leave `scheme` out"),
+        scheme => scheme.map(|scheme| scheme == Scheme::Https),
+    };
+    Ok(Allowed { hosts, ports: ports.at("ports")?, tls_only: tls_only.at("scheme")? })
+}
+
+pub fn scheme(text: Option<&str>, has_scheme_header: bool) -> Result<Scheme> {
+    match text {
+        None => Ok(Scheme::Unstated),
+        Some("http") => Ok(Scheme::Http),
+        Some("https") if has_scheme_header => Ok(Scheme::Https),
+        Some("https") => {
+            bad("https", "needs a route that can choose TLS", "set targets.schemeHeader")
+        }
+        Some(other) => bad(other, "is not a scheme", "write https, or leave `scheme` out"),
+    }
 }
 
 fn host(text: &str) -> Result<Hosts> {

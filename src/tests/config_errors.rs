@@ -36,6 +36,8 @@ fn an_error_gives_the_field_the_value_and_the_mend() {
         {"targets": {"allow": [{"host": "a", "ports": []}]}} => targets.allow[0].ports…leave `ports` out
         {"targets": {"allow": [{"host": "a", "ports": [70000]}]}} => targets.allow[0].ports[0]: 70000…1 to 65535
         {"targets": {"allow": [{"host": "a"}], "header": "x_user_id"}} => targets.header…another header
+        {"targets": {"allow": [{"host": "a", "scheme": "https"}]}} => targets.allow[0].scheme…schemeHeader
+        {"targets": {"allow": [{"host": "a", "scheme": "wss"}]}} => targets.allow[0].scheme: "wss"…write https
         {"cache": {"entries": 0}} => cache.entries: 0…1 to 1048576
         {"defaults": {"allowFor": "1M"}} => defaults.allowFor: "1M"…1m30s
         {"defaults": {"allowFor": 10}} => defaults.allowFor: "10"…10s

@@ -114,3 +114,27 @@ fn a_range_passes_an_address_in_any_spelling_just_if_arithmetic_says_so() {
         );
     });
 }
+
+#[wasm_bindgen_test(unsupported = test)]
+fn an_https_entry_is_reached_by_tls_or_not_at_all() {
+    let gpu = json!({"host": "gpu.test", "ports": [443], "scheme": "https"});
+    let reached_by = |allow: Value, says: Says| {
+        let targets = json!({"allow": allow, "schemeHeader": "x-scheme"});
+        let outbounds = json!([{"name": "gpu", "host": "gpu.test", "port": 443}]);
+        let mut sim = Sim::new(json!({"targets": targets, "outbounds": outbounds}));
+        sim.service_says(says);
+        (sim.ask(get("/")), sim.upstream("x-scheme").concat())
+    };
+    let by_tls = (Forwarded, "https".to_owned());
+    for uri in ["gpu.test:443", "GPU.test.:443", "https://gpu.test", "wss://gpu.test/x"] {
+        assert_eq!(reached_by(json!([gpu]), allow_to(uri)), by_tls, "{uri}");
+    }
+    for uri in ["http://gpu.test:443", "ws://gpu.test:443", "gpu.test"] {
+        let (fate, _) = reached_by(json!([gpu]), allow_to(uri));
+        assert_eq!(fate, Answered(502, "target-not-allowed"), "{uri}");
+    }
+    assert_eq!(reached_by(json!([gpu]), allow_user("1")), by_tls, "an outbound");
+    let behind_a_wider_entry = json!([{"host": "*"}, gpu]);
+    assert_eq!(reached_by(behind_a_wider_entry.clone(), allow_to("gpu.test:443")), by_tls);
+    assert_eq!(reached_by(behind_a_wider_entry, allow_to("other.test:443")).1, "http");
+}

@@ -173,6 +173,7 @@ fn follow(
         }
     };
     let (target, outbound) = destination::resolve(&config.outbounds, destination, tags, allow)?;
+    let target = config.targets.settle_scheme(target);
     route.outbound = outbound.map(|outbound| outbound.name.clone());
     route.target =
         Some(mask.text(format!("{}://{}", target.scheme(), target.authority()).as_bytes()));

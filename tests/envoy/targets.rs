@@ -110,3 +110,17 @@ async fn a_tls_unit_needs_a_trusted_certificate_for_its_own_name() {
     assert_eq!(stack.envoy.stat("cluster.units-tls.ssl.fail_verify_san").await, 1);
     assert_eq!(stack.envoy.stat("cluster.units-tls.ssl.fail_verify_error").await, 1);
 }
+
+#[tokio::test]
+async fn an_https_entry_takes_an_address_with_no_scheme_over_tls_and_refuses_a_plain_one() {
+    let name = "gpu1.lab.example";
+    let allow = json!([{"host": name, "scheme": "https"}]);
+    let stack = start(targets(json!({"allow": allow, "schemeHeader": "x-cu-scheme"}))).await;
+    let tls = Unit::start_tls("gpu", LOOPBACK, &stack.authority, &[name]).await;
+    let plain = stack.name(name, &stack.units[0]);
+
+    assert_eq!(stack.unit(&stack.recorded_as(stack.name(name, &tls))).await, "gpu");
+    stack.expect(&stack.recorded_as(format!("http://{plain}")), NOT_ALLOWED).await;
+    stack.expect(&stack.recorded_as(plain), UNREACHABLE).await;
+    assert_eq!(stack.requests_at_units(), 0);
+}

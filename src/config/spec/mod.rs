@@ -90,6 +90,9 @@ mappings! {
         /// Left out: any.
         #[serde(default, deserialize_with = "not_null")]
         ports: Option<Vec<u64>> = "Vec<u16>",
+        /// Reach these by TLS only, also where the address has no scheme.
+        #[serde(default, deserialize_with = "not_null")]
+        scheme: Option<String> = "schema::Https",
     }
 
     #[serde(default)]
@@ -123,7 +126,7 @@ mappings! {
         host: String,
         /// A number or a template. Default: targets.defaultPort.
         port: Option<Loose> = "Option<schema::Port>",
-        /// Default: http.
+        /// Default: https if an entry of targets.allow asks for it, else http.
         scheme: Option<String> = "Option<schema::Scheme>",
     }
 }

@@ -22,6 +22,12 @@ pub enum Scheme {
 }
 
 #[derive(JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Https {
+    Https,
+}
+
+#[derive(JsonSchema)]
 #[serde(untagged)]
 pub enum Methods {
     One(String),
