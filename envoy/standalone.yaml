@@ -4,6 +4,9 @@
 #
 # Everything binds to loopback. To deploy it, change the lines marked "Yours".
 
+# Envoy takes nothing by xDS without these names, not even from a file such as ecds.yaml.
+node: {id: cu-router, cluster: cu-router}
+
 admin:
   address: {socket_address: {address: 127.0.0.1, port_value: 9901}}
 
@@ -65,11 +68,17 @@ static_resources:
                     - name: units
                       domains: ["*"]
                       request_headers_to_remove: [x-cu-scheme]
-                      # A client can choose which route matches first, so give both the same policy metadata, if any.
+                      # A client can choose which route matches first, so give all the same policy metadata, if any.
                       # No route timeout: an export takes as long as it takes.
                       routes:
+                        - name: grpc-tls
+                          match: {prefix: /, grpc: {}, headers: &https [{name: x-cu-scheme, string_match: {exact: https}}]}
+                          route: {cluster: units-grpc-tls, timeout: 0s}
+                        - name: grpc
+                          match: {prefix: /, grpc: {}}
+                          route: {cluster: units-grpc, timeout: 0s}
                         - name: tls
-                          match: {prefix: /, headers: [{name: x-cu-scheme, string_match: {exact: https}}]}
+                          match: {prefix: /, headers: *https}
                           route: {cluster: units-tls, timeout: 0s}
                         - name: plain
                           match: {prefix: /}
@@ -187,6 +196,17 @@ static_resources:
         endpoints:
           - lb_endpoints:
               - endpoint: {address: {socket_address: {address: 127.0.0.1, port_value: 9096}}} # Yours
+      # To reach the service by TLS, uncomment this and write the service's name in both places.
+      # transport_socket:
+      #   name: envoy.transport_sockets.tls
+      #   typed_config:
+      #     "@type": type.googleapis.com/envoy.extensions.transport_sockets.tls.v3.UpstreamTlsContext
+      #     sni: access-control.example
+      #     common_tls_context:
+      #       tls_params: {tls_maximum_protocol_version: TLSv1_3}
+      #       validation_context:
+      #         trusted_ca: {filename: /etc/cu-router/service-ca.crt}
+      #         match_typed_subject_alt_names: [{san_type: DNS, matcher: {exact: access-control.example}}]
 
     - name: units
       lb_policy: CLUSTER_PROVIDED
@@ -215,7 +235,7 @@ static_resources:
       upstream_connection_options: *keepalive
       upstream_bind_config: *user-timeout
       cluster_type: *forward-proxy
-      transport_socket:
+      transport_socket: &tls
         name: envoy.transport_sockets.tls
         typed_config:
           "@type": type.googleapis.com/envoy.extensions.transport_sockets.tls.v3.UpstreamTlsContext
@@ -223,3 +243,34 @@ static_resources:
             tls_params: {tls_maximum_protocol_version: TLSv1_3}
             validation_context:
               trusted_ca: {filename: /etc/ssl/certs/ca-certificates.crt} # Yours
+            # To show units a client certificate, uncomment this.
+            # tls_certificates:
+            #   - certificate_chain: {filename: /etc/cu-router/gateway.crt}
+            #     private_key: {filename: /etc/cu-router/gateway.key}
+
+    # The same two for gRPC, which needs HTTP/2. All else goes by HTTP/1.1, which every unit speaks.
+    - name: units-grpc
+      lb_policy: CLUSTER_PROVIDED
+      connect_timeout: 3s
+      per_connection_buffer_limit_bytes: 32768
+      circuit_breakers: *room
+      upstream_connection_options: *keepalive
+      upstream_bind_config: *user-timeout
+      cluster_type: *forward-proxy
+      typed_extension_protocol_options: &http2
+        envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+          "@type": type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+          upstream_http_protocol_options: {auto_sni: true, auto_san_validation: true}
+          explicit_http_config:
+            http2_protocol_options: {initial_stream_window_size: 65536, initial_connection_window_size: 1048576}
+
+    - name: units-grpc-tls
+      lb_policy: CLUSTER_PROVIDED
+      connect_timeout: 3s
+      per_connection_buffer_limit_bytes: 32768
+      circuit_breakers: *room
+      upstream_connection_options: *keepalive
+      upstream_bind_config: *user-timeout
+      cluster_type: *forward-proxy
+      typed_extension_protocol_options: *http2
+      transport_socket: *tls

@@ -7,6 +7,7 @@
 pub mod client;
 mod dns;
 pub mod envoy;
+mod grpc;
 mod server;
 pub mod service;
 mod stack;
@@ -23,6 +24,7 @@ use std::time::{Duration, Instant};
 pub use client::{Call, Connection, Raw, Reply, Socket};
 pub use dns::Dns;
 pub use envoy::{Envoy, Launch, Standalone};
+pub use grpc::GrpcUnit;
 pub use service::{Access, Answer, Behaviour, Service};
 pub use stack::{Stack, example, pod_name};
 pub use tls::{Authority, Certified};

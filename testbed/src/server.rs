@@ -1,4 +1,4 @@
-//! The HTTP/1.1 server under the service and the units.
+//! The HTTP server under the service and the units.
 
 use std::convert::Infallible;
 use std::io;
@@ -10,10 +10,10 @@ use futures_util::future::BoxFuture;
 use http_body_util::combinators::BoxBody;
 use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
-use hyper::server::conn::http1;
+use hyper::server::conn::{http1, http2};
 use hyper::service::service_fn;
 use hyper::{Request, Response};
-use hyper_util::rt::TokioIo;
+use hyper_util::rt::{TokioExecutor, TokioIo};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::task::JoinHandle;
@@ -34,10 +34,19 @@ pub fn full(bytes: impl Into<Bytes>) -> Body {
     Full::new(bytes.into()).boxed()
 }
 
+/// The one version that a server speaks.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Protocol {
+    Http1,
+    /// With prior knowledge in plain text. Over TLS the client must ask for it, as gRPC requires.
+    Http2,
+}
+
 pub struct Server {
     pub addr: SocketAddr,
     /// Bound but never listening, so that nobody takes the port of a stopped server.
     _reservation: TcpSocket,
+    protocol: Protocol,
     tls: Option<TlsAcceptor>,
     handler: Handler,
     running: Mutex<Option<(DropGuard, JoinHandle<()>)>>,
@@ -46,13 +55,18 @@ pub struct Server {
 impl Server {
     pub fn start<F: Future<Output = Response<Body>> + Send + 'static>(
         addr: SocketAddr,
-        tls: Option<ServerConfig>,
+        protocol: Protocol,
+        mut tls: Option<ServerConfig>,
         handler: impl Fn(Request<Incoming>, CancellationToken) -> F + Send + Sync + 'static,
     ) -> Self {
+        if let (Some(tls), Protocol::Http2) = (&mut tls, protocol) {
+            tls.alpn_protocols = vec![b"h2".into()];
+        }
         let reservation = bind(addr).unwrap_or_else(|e| panic!("cannot bind to {addr}: {e}"));
         let server = Self {
             addr: reservation.local_addr().expect("a bound socket"),
             _reservation: reservation,
+            protocol,
             tls: tls.map(|config| Arc::new(config).into()),
             handler: Arc::new(move |request, stopped| Box::pin(handler(request, stopped))),
             running: Mutex::default(),
@@ -65,7 +79,13 @@ impl Server {
         let listener = bind(self.addr).and_then(|socket| socket.listen(4096));
         let listener = listener.unwrap_or_else(|e| panic!("cannot listen on {}: {e}", self.addr));
         let stopped = CancellationToken::new();
-        let accepting = accept(listener, self.tls.clone(), self.handler.clone(), stopped.clone());
+        let accepting = accept(
+            listener,
+            self.protocol,
+            self.tls.clone(),
+            self.handler.clone(),
+            stopped.clone(),
+        );
         *self.running.lock().unwrap() = Some((stopped.drop_guard(), tokio::spawn(accepting)));
     }
 
@@ -91,6 +111,7 @@ fn bind(addr: SocketAddr) -> io::Result<TcpSocket> {
 
 async fn accept(
     listener: TcpListener,
+    protocol: Protocol,
     tls: Option<TlsAcceptor>,
     handler: Handler,
     stopped: CancellationToken,
@@ -101,10 +122,13 @@ async fn accept(
         let (tls, handler, stopped) = (tls.clone(), handler.clone(), stopped.child_token());
         tokio::spawn(stopped.clone().run_until_cancelled_owned(async move {
             match tls {
-                None => serve(tcp, handler, stopped).await,
+                None => serve(tcp, protocol, handler, stopped).await,
                 Some(tls) => {
-                    if let Ok(secured) = tls.accept(tcp).await {
-                        serve(secured, handler, stopped).await;
+                    if let Ok(secured) = tls.accept(tcp).await
+                        && (protocol == Protocol::Http1
+                            || secured.get_ref().1.alpn_protocol().is_some())
+                    {
+                        serve(secured, protocol, handler, stopped).await;
                     }
                 }
             }
@@ -114,6 +138,7 @@ async fn accept(
 
 async fn serve(
     io: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    protocol: Protocol,
     handler: Handler,
     stopped: CancellationToken,
 ) {
@@ -121,7 +146,14 @@ async fn serve(
         let response = handler(request, stopped.clone());
         async { Ok::<_, Infallible>(response.await) }
     });
-    let connection = http1::Builder::new().serve_connection(TokioIo::new(io), service);
+    let io = TokioIo::new(io);
     // A peer that hangs up is part of many tests.
-    let _ = connection.with_upgrades().await;
+    let _ = match protocol {
+        Protocol::Http1 => {
+            http1::Builder::new().serve_connection(io, service).with_upgrades().await
+        }
+        Protocol::Http2 => {
+            http2::Builder::new(TokioExecutor::new()).serve_connection(io, service).await
+        }
+    };
 }

@@ -25,7 +25,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::Authority;
 use crate::client::small_buffers;
-use crate::server::{Body, Server, full};
+use crate::server::{Body, Protocol, Server, full};
 
 /// What a unit received.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -99,7 +99,7 @@ impl Unit {
     fn serve(name: &str, bind: SocketAddr, tls: Option<ServerConfig>) -> Self {
         let requests = Arc::new(AtomicU64::new(0));
         let (name, counted) = (name.to_owned(), requests.clone());
-        let server = Server::start(bind, tls, move |request, stopped| {
+        let server = Server::start(bind, Protocol::Http1, tls, move |request, stopped| {
             counted.fetch_add(1, SeqCst);
             respond(name.clone(), request, stopped)
         });

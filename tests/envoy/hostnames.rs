@@ -15,7 +15,7 @@ fn add_unrelated_catch_all(bootstrap: &mut Standalone) {
 }
 
 fn plain_route(bootstrap: &mut Standalone) -> &mut Value {
-    &mut bootstrap.virtual_hosts()[0]["routes"][1]
+    bootstrap.route("plain")
 }
 
 async fn the_target_header_leads_to_the_unit(read_header: impl FnOnce(&mut Standalone)) {

@@ -14,7 +14,12 @@ impl Standalone {
     /// The shipped file on a free loopback port, with the built module and the service's address.
     /// It trusts no TLS unit until [`Self::trust`].
     pub fn shipped(service: SocketAddr) -> Self {
-        let mut this = Self(yaml("envoy/standalone.yaml"));
+        Self(yaml("envoy/standalone.yaml")).fitted(service)
+    }
+
+    /// What [`Self::shipped`] does to the file, for an edited copy of it.
+    pub fn fitted(self, service: SocketAddr) -> Self {
+        let mut this = self;
         this.listener()["address"]["socket_address"]["port_value"] = json!(0);
         this.plugin()["vm_config"]["code"]["local"]["filename"] = json!(module());
         let endpoints = &mut this.cluster("access-control")["load_assignment"]["endpoints"];
@@ -42,9 +47,11 @@ impl Standalone {
     }
 
     pub fn trust(&mut self, authority: &Authority) {
-        let tls = &mut self.cluster("units-tls")["transport_socket"]["typed_config"];
-        tls["common_tls_context"]["validation_context"]["trusted_ca"] =
-            json!({"inline_string": authority.pem()});
+        for cluster in ["units-tls", "units-grpc-tls"] {
+            let tls = &mut self.cluster(cluster)["transport_socket"]["typed_config"];
+            tls["common_tls_context"]["validation_context"]["trusted_ca"] =
+                json!({"inline_string": authority.pem()});
+        }
     }
 
     pub fn listener(&mut self) -> &mut Value {
@@ -58,6 +65,10 @@ impl Standalone {
 
     pub fn virtual_hosts(&mut self) -> &mut Vec<Value> {
         list(&mut self.manager()["route_config"]["virtual_hosts"])
+    }
+
+    pub fn route(&mut self, name: &str) -> &mut Value {
+        named(list(&mut self.virtual_hosts()[0]["routes"]), name)
     }
 
     pub fn filters(&mut self) -> &mut Vec<Value> {

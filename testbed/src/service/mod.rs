@@ -16,7 +16,7 @@ use tokio::sync::watch;
 use tokio_rustls::rustls::ServerConfig;
 
 use crate::Authority;
-use crate::server::{Body, Server, full};
+use crate::server::{Body, Protocol, Server, full};
 pub use decision::{Access, Answer, Check, Ledger, decide};
 
 /// How the service treats the checks that arrive from now on.
@@ -72,7 +72,9 @@ impl Service {
     fn serve(bind: SocketAddr, tls: Option<ServerConfig>) -> Self {
         let state = Arc::<State>::default();
         let served = state.clone();
-        let server = Server::start(bind, tls, move |request, _| respond(served.clone(), request));
+        let server = Server::start(bind, Protocol::Http1, tls, move |request, _| {
+            respond(served.clone(), request)
+        });
         Self { server, state }
     }
 
