@@ -2,18 +2,17 @@
 
 use std::net::IpAddr;
 
-use crate::cache::KeyMaker;
 use crate::cache::entry;
-use crate::check::Question;
-use crate::config::Config;
-use crate::credentials::Credentials;
-use crate::guard::guard;
-use crate::headers::{Edit, Headers, same_name};
-use crate::request::{Request, path};
-use crate::target::Target;
-use crate::text::cut;
-use crate::verdict::{Allow, Answer, Packed, Verdict};
-use crate::{forward, way};
+use crate::config;
+use crate::http::headers::{Edit, Headers, same_name};
+use crate::http::path;
+use crate::http::request::Request;
+use crate::http::target::Target;
+use crate::model::Config;
+use crate::pipeline;
+use crate::pipeline::guard::guard;
+use crate::pipeline::key::KeyHasher;
+use crate::pipeline::verdict::{Allow, Answer, Verdict};
 
 const CONFIGURATION: &str = r#"{
     "accessControl": {"cluster": "acs"},
@@ -33,7 +32,7 @@ const CONFIGURATION: &str = r#"{
 
 thread_local! {
     #[allow(clippy::unwrap_used, reason = "no part of the module")]
-    static CONFIG: Config = Config::load(CONFIGURATION.as_bytes()).unwrap();
+    static CONFIG: Config = config::load(CONFIGURATION.as_bytes()).unwrap();
 }
 
 /// A header on each line, its name up to the first space. `defaults` come last, so they lose.
@@ -47,40 +46,28 @@ fn headers(input: &[u8], defaults: &[u8]) -> Headers {
 pub fn request(input: &[u8]) -> bool {
     let headers = headers(input, b":method GET\n:authority gateway");
     let forwarded = CONFIG.with(|config| {
-        let request = &Request::read(&headers).ok()?;
+        let request = &Request::read(headers).ok()?;
         assert_eq!(path::normalize(&request.path).as_ref(), Ok(&request.path));
-        let mut plan = way::plan(config, &KeyMaker::new(&[0; 16], b""), request, || None).ok()?;
-        let rule = config.rules.get(plan.rule)?;
-        let allow = Allow {
-            identity: vec![serde_bytes::Bytes::new(b"1"); 4],
-            recorded: None,
-            tags: Vec::new(),
-        };
-        let guarded = way::route(config, rule, &mut plan.tags, &allow, 0).ok()?;
-        assert!(matches!(
-            *guarded.target().authority().split('.').collect::<Vec<_>>(),
-            [_, "pool:8085"]
-        ));
-
-        let question = Question { config, rule, request, tags: &plan.tags };
-        let check = question.check(input);
+        let plan =
+            &pipeline::plan(config, &KeyHasher::new(&[0; 16], b""), request, || None, |_| {})
+                .ok()?;
+        let (check, credentials) = pipeline::check(config, request, plan, input);
         assert!(check.path.starts_with("/api/auth/"));
         let secret = input.split(|byte| !byte.is_ascii_alphanumeric()).any(|word| word.len() >= 16);
-        assert!(
-            Credentials::of(&question, &check).echoed_in(input) || !secret || input.contains(&b'%')
-        );
-        let edits = forward::edits(config, rule, &headers, &plan.tags, &allow, &guarded).ok()?;
-        for (name, _) in headers.iter().filter(|(name, _)| same_name(name, b"x-user-id")) {
-            assert!(edits.contains(&Edit::Remove(name)));
+        assert!(credentials.echoed_in(input) || !secret || input.contains(&b'%'));
+
+        let identity = vec![serde_bytes::Bytes::new(b"1"); 4];
+        let allow = Allow { identity, recorded: None, tags: Vec::new() };
+        let forward = pipeline::forward(config, request, plan, &allow, 0, |_| {}).ok()?;
+        assert!(matches!(*forward.target.split('.').collect::<Vec<_>>(), [_, "pool:8085"]));
+        let edits: Vec<_> = forward.request_edits.iter().collect();
+        for (name, _) in request.headers.iter().filter(|(name, _)| same_name(name, b"x-user-id")) {
+            assert!(edits.contains(&(Edit::Remove, name, b"")));
         }
-        for edit in &edits {
-            match edit {
-                Edit::Set(":path", new) => {
-                    assert!(path::normalize(cut(&String::from_utf8_lossy(new), b'?').0).is_ok());
-                }
-                Edit::Set(_, value) => assert!(!value.iter().any(u8::is_ascii_control)),
-                _ => {}
-            }
+        for (_, name, value) in edits {
+            assert!(!value.iter().any(u8::is_ascii_control));
+            let new_path = String::from_utf8_lossy(value.split(|byte| *byte == b'?').next()?);
+            assert!(name != b":path" || path::normalize(&new_path).is_ok());
         }
         Some(())
     });
@@ -90,16 +77,16 @@ pub fn request(input: &[u8]) -> bool {
 /// Only a 200 allows, and a verdict comes out of its packing whole.
 pub fn answer(input: &[u8]) -> bool {
     let answer = Answer { headers: headers(input, b""), body: input.to_vec() };
-    let Ok(judged) = CONFIG.with(|config| answer.judge(config)) else { return false };
+    let Ok(new) = CONFIG.with(|config| pipeline::verdict(config, &answer)) else { return false };
     let status = String::from_utf8_lossy(answer.headers.first(":status").unwrap_or_default());
-    match judged.packed.unpack() {
+    match new.encoded.decode() {
         Some(Verdict::Allow(allow)) => {
             assert_eq!(status.trim().parse(), Ok(200));
-            assert_eq!(judged.allows, !allow.is_blank());
+            assert_eq!(new.allows, !allow.is_blank());
             assert!(matches!(allow.identity.len(), 0 | 4));
         }
         verdict => {
-            assert!(!judged.allows);
+            assert!(!new.allows);
             assert!(
                 matches!(verdict, Some(Verdict::Deny(deny)) if (300..500).contains(&deny.status))
             );
@@ -116,27 +103,46 @@ pub fn target(input: &[u8]) -> bool {
     assert_eq!(Target::parse(spelled.as_bytes(), 1).as_ref(), Ok(&target));
     let host = target.host().trim_matches(['[', ']']);
     assert_eq!(host.parse::<IpAddr>().ok(), target.ip());
-    let local =
-        target.ip().map_or(host == "localhost", |ip| ip.is_loopback() || ip.is_unspecified());
-    assert!(!local || CONFIG.with(|config| guard(&config.targets, target.clone()).is_err()));
+    assert_guarded(target);
     true
+}
+
+/// Judges the guard's `*` by the standard library's own idea of addresses.
+fn assert_guarded(target: Target) {
+    let is_near = match target.ip() {
+        None => target.host() == "localhost" || target.host().ends_with(".localhost"),
+        Some(IpAddr::V4(ip)) => {
+            ip.is_loopback()
+                || ip.is_link_local()
+                || ip.is_multicast()
+                || ip.is_broadcast()
+                || ip.octets()[0] == 0
+        }
+        Some(IpAddr::V6(ip)) => {
+            ip.is_loopback()
+                || ip.is_unspecified()
+                || ip.is_unicast_link_local()
+                || ip.is_multicast()
+        }
+    };
+    // Other names and IPv6 addresses can stand for near ones too, so they may be refused as well.
+    let is_exact = target.ip().is_some_and(|ip| ip.is_ipv4());
+    let passes = CONFIG.with(|config| guard(&config.targets, target).is_ok());
+    assert!(if is_exact { passes != is_near } else { !(passes && is_near) });
 }
 
 /// Whatever lies in shared data can be read and used, and is written back the same.
 pub fn cache_entry(input: &[u8]) -> bool {
-    let entries: Vec<_> = entry::decode(input).collect();
-    assert!(entry::decode(&entry::encode(&entries)).eq(entries.iter().copied()));
-    CONFIG.with(|config| {
-        let policy = crate::policy::Layers([None; 4]).settle();
-        for entry in &entries {
-            assert!(entry.max_age != Some(0) || entry.age(&policy, 1000) == entry::Age::Expired);
-            if let Some(Verdict::Allow(Allow { recorded: Some(Ok(target)), .. })) =
-                Packed(entry.verdict.to_vec()).unpack()
-            {
-                let covered = config.targets.entry_for(&target).is_some();
-                assert_eq!(guard(&config.targets, target).is_ok(), covered);
-            }
+    let entries = entry::decode(input);
+    assert_eq!(entry::decode(&entry::encode(&entries)), entries);
+    let policy = crate::model::policy::Layers([None; 4]).settle();
+    for entry in &entries {
+        assert!(entry.max_age != Some(0) || entry.age(&policy, 1000) == entry::Age::Expired);
+        if let Some(Verdict::Allow(Allow { recorded: Some(Ok(target)), .. })) =
+            entry.verdict.decode()
+        {
+            assert_guarded(target);
         }
-    });
+    }
     !entries.is_empty()
 }

@@ -1,7 +1,8 @@
 //! An Envoy filter that authorizes a request, caches the verdict and routes to the address it names.
 //!
 //! The product is the Wasm module and the `cu-router` command; the crate has no public Rust API.
-//! Start reading at `way.rs`, which is a request's way, and `worker/`, which adds time to it.
+//! Start reading at `pipeline/mod.rs`, which has a request's whole flow, and at
+//! `worker/`, which adds time to it.
 
 // A trap takes down an Envoy worker for good.
 #![cfg_attr(
@@ -20,46 +21,19 @@
 // Only the adapter drives the whole core, so the module's build is the one that finds dead code.
 #![cfg_attr(not(target_os = "wasi"), allow(dead_code))]
 
-// A request's way, in order.
-mod request;
-
-mod rule;
-
-mod tags;
-
-mod policy;
-
-mod check;
-
 mod cache;
-
-mod verdict;
-
-mod destination;
-
-mod guard;
-
-mod forward;
-
-// What those steps share.
 mod config;
-mod credentials;
-mod headers;
-mod modify;
-mod refusal;
-mod target;
-mod template;
-mod text;
-mod way;
-mod worker;
-
 #[cfg(target_os = "wasi")]
-mod adapter;
+mod envoy;
+mod http;
+mod model;
+mod pipeline;
+mod worker;
 
 /// What the `cu-router` command needs from the core. Any release may change it.
 #[cfg(not(target_family = "wasm"))]
 #[doc(hidden)]
-pub mod tooling;
+pub mod cli;
 
 /// What the fuzz targets call.
 #[cfg(any(fuzzing, test))]

@@ -5,7 +5,7 @@ use std::time::Duration;
 use testbed::serde_json::{Value, json};
 use testbed::{Call, Connection};
 
-use crate::errand::{Errand, UNIT_PORT, user};
+use crate::exchange::{Exchange, UNIT_PORT, user};
 use crate::setup::Setup;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
@@ -45,11 +45,11 @@ impl Case {
         }
     }
 
-    pub async fn send(self, errand: &mut Errand, connection: &Connection) -> Duration {
+    pub async fn send(self, exchange: &mut Exchange, connection: &Connection) -> Duration {
         if self == Self::Miss {
-            errand.renew();
+            exchange.renew();
         }
-        errand.run(connection).await
+        exchange.run(connection).await
     }
 
     /// Once warm, either every request reaches the service or none does.
@@ -58,15 +58,15 @@ impl Case {
         assert_eq!(checks, if asks { requests } else { 0 }, "checks made by {self:?}");
     }
 
-    pub fn errand(self) -> Errand {
+    pub fn exchange(self) -> Exchange {
         let (user, token) = (user(1), user(1).token());
         if !matches!(self, Self::Rules10 | Self::Rules100) {
-            return Errand::statistics(&user, &token);
+            return Exchange::statistics(&user, &token);
         }
         let (subject, view) = reports(1).next().expect("a report");
         let call = Call::get(format!("/api/executions/12/stats/34/{subject}/{view}?cuid=1"));
         let target = format!("computing-unit-1.{subject}-{view}.{POOLS}:{UNIT_PORT}");
-        Errand { target, ..Errand::by(&user, call) }.bearer(&token)
+        Exchange { target, ..Exchange::by(&user, call) }.bearer(&token)
     }
 }
 

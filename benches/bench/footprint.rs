@@ -7,9 +7,9 @@ use futures_util::{StreamExt, stream};
 use testbed::{LOOPBACK, Launch, Service, module};
 
 use crate::case::Case;
-use crate::errand::{Errand, user};
+use crate::deployment::Deployment;
+use crate::exchange::{Exchange, user};
 use crate::report::{Goal, Report, thousands};
-use crate::rig::Rig;
 use crate::rounds::quantile;
 use crate::setup::Setup;
 
@@ -56,25 +56,25 @@ async fn start_seconds(setup: Setup) -> f64 {
 
 /// MiB, once each worker has served some requests.
 async fn at_work(case: Case, workers: usize) -> f64 {
-    let rig = Rig::start(case.setup(), workers).await;
-    let errand = rig.fit(case.errand());
+    let deployment = Deployment::start(case.setup(), workers).await;
+    let exchange = deployment.fit(case.exchange());
     let serve = async |_| {
-        let connection = rig.connect().await;
+        let connection = deployment.connect().await;
         for _ in 0..200 {
-            errand.run(&connection).await;
+            exchange.run(&connection).await;
         }
     };
     join_all((0..2 * workers).map(serve)).await;
-    rig.envoy.resident_mib()
+    deployment.envoy.resident_mib()
 }
 
 /// MiB. The first sockets only fill what the allocator had to spare.
 async fn for_each_socket(setup: Setup) -> f64 {
-    let rig = Rig::start(setup, 1).await;
-    let errand = rig.fit(Errand::workflow_socket(&user(1), &user(1).token()));
-    let open = |count| stream::iter(0..count).then(|_| errand.open(rig.envoy.addr()));
+    let deployment = Deployment::start(setup, 1).await;
+    let exchange = deployment.fit(Exchange::workflow_socket(&user(1), &user(1).token()));
+    let open = |count| stream::iter(0..count).then(|_| exchange.open(deployment.envoy.addr()));
     let _first: Vec<_> = open(SOCKETS / 4).collect().await;
-    let before = rig.envoy.resident_mib();
+    let before = deployment.envoy.resident_mib();
     let _measured: Vec<_> = open(SOCKETS).collect().await;
-    (rig.envoy.resident_mib() - before) / SOCKETS as f64
+    (deployment.envoy.resident_mib() - before) / SOCKETS as f64
 }

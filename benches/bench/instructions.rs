@@ -11,8 +11,8 @@ use tokio::process::Command;
 
 use crate::case::Case;
 use crate::chart::{Bar, Panel};
+use crate::deployment::Deployment;
 use crate::report::{Goal, Report, thousands};
-use crate::rig::Rig;
 
 const WARM_UP: u64 = 3200;
 const WINDOW: u64 = 500;
@@ -64,25 +64,26 @@ pub async fn run(report: &mut Report, cases: &[Case]) {
 async fn count(case: Case) -> f64 {
     let name = case.to_possible_value().expect("a name").get_name().to_owned();
     let callgrind = Callgrind::new(&name);
-    let rig = Rig::start_with(case.setup(), |l| l.workers(1).wrapper(callgrind.command())).await;
-    let (mut errand, connection) = (rig.fit(case.errand()), rig.connect().await);
-    rig.dns.set(errand.target.split(':').next().expect("a host"), &[rig.pool]);
+    let deployment =
+        Deployment::start_with(case.setup(), |l| l.workers(1).wrapper(callgrind.command())).await;
+    let (mut exchange, connection) = (deployment.fit(case.exchange()), deployment.connect().await);
+    deployment.dns.set(exchange.target.split(':').next().expect("a host"), &[deployment.pool]);
     let mut send = async |requests| {
         for _ in 0..requests {
-            case.send(&mut errand, &connection).await;
+            case.send(&mut exchange, &connection).await;
         }
     };
     send(WARM_UP).await;
-    control(&rig, "--instr=on").await;
+    control(&deployment, "--instr=on").await;
     send(50).await;
 
     // Timers fire as often as ever while requests crawl, so their share is taken out.
-    let (idle, idled) = callgrind.measure(&rig, tokio::time::sleep(IDLE)).await;
+    let (idle, idled) = callgrind.measure(&deployment, tokio::time::sleep(IDLE)).await;
     let mut windows: Vec<f64> = Vec::new();
     while windows.len() < MOST_WINDOWS {
-        let checks = rig.service.checks();
-        let (total, seconds) = callgrind.measure(&rig, send(WINDOW)).await;
-        case.verify_checks(WINDOW, rig.service.checks() - checks);
+        let checks = deployment.service.checks();
+        let (total, seconds) = callgrind.measure(&deployment, send(WINDOW)).await;
+        case.verify_checks(WINDOW, deployment.service.checks() - checks);
         let timers = idle / idled * seconds;
         windows.push((total - timers) / WINDOW as f64);
         if let [.., a, b] = windows[..]
@@ -119,12 +120,12 @@ impl Callgrind {
     }
 
     /// The instructions and the seconds that passed during the work.
-    async fn measure(&self, rig: &Rig, work: impl Future) -> (f64, f64) {
+    async fn measure(&self, deployment: &Deployment, work: impl Future) -> (f64, f64) {
         let began = Instant::now();
-        control(rig, "--zero").await;
+        control(deployment, "--zero").await;
         work.await;
         let seconds = began.elapsed().as_secs_f64();
-        control(rig, "--dump").await;
+        control(deployment, "--dump").await;
         let files = fs::read_dir(self.scratch.path()).expect("the directory for dumps");
         // Dumps are `out.1`, `out.2` and so on, and each earlier one has been moved away.
         let dump = files.flatten().map(|file| file.path()).find(|path| path.extension().is_some());
@@ -133,8 +134,8 @@ impl Callgrind {
     }
 }
 
-async fn control(rig: &Rig, option: &str) {
-    let pid = rig.envoy.pid().to_string();
+async fn control(deployment: &Deployment, option: &str) {
+    let pid = deployment.envoy.pid().to_string();
     let output = Command::new("callgrind_control").args([option, &pid]).output().await;
     let output = output.expect("callgrind_control, which comes with valgrind");
     assert!(String::from_utf8_lossy(&output.stdout).contains("OK."), "{option}: {output:?}");

@@ -3,17 +3,17 @@
 
 mod case;
 mod chart;
-mod errand;
+mod deployment;
+mod exchange;
 mod footprint;
 mod instructions;
 mod messages;
 mod mix;
 mod report;
 mod requests;
-mod rig;
 mod rounds;
+mod session;
 mod setup;
-mod visitor;
 
 use std::time::Instant;
 

@@ -4,9 +4,9 @@ use futures_util::future::join_all;
 use testbed::Socket;
 use testbed::bytes::Bytes;
 
-use crate::errand::{Errand, user};
+use crate::deployment::Deployment;
+use crate::exchange::{Exchange, user};
 use crate::report::{Goal, Report};
-use crate::rig::Rig;
 use crate::rounds::{Pace, Rounds, for_a_turn};
 use crate::setup::Setup;
 
@@ -19,9 +19,9 @@ pub async fn run(report: &mut Report) {
         let message: Bytes = (0..bytes).map(|i: u32| (i % 251) as u8).collect();
         let mut contenders =
             [open(Setup::Floor, sockets).await, open(Setup::texera(), sockets).await];
-        let rounds = Rounds::play(&mut contenders, async |(rig, sockets)| {
+        let rounds = Rounds::replay(&mut contenders, async |(deployment, sockets)| {
             let echoing = sockets.iter_mut().map(|socket| echo(socket, &message));
-            Pace::of(rig, async { join_all(echoing).await.into_iter().sum() }).await
+            Pace::of(deployment, async { join_all(echoing).await.into_iter().sum() }).await
         })
         .await;
         let throughput = rounds.ratio(1, 0, |pace| pace.per_second);
@@ -32,11 +32,11 @@ pub async fn run(report: &mut Report) {
     report.table("messages", ["cu-router, to the floor", "Throughput", "Envoy's CPU time"], rows);
 }
 
-async fn open(setup: Setup, sockets: usize) -> (Rig, Vec<Socket>) {
-    let rig = Rig::start(setup, 1).await;
-    let errand = rig.fit(Errand::workflow_socket(&user(1), &user(1).token()));
-    let sockets = join_all((0..sockets).map(|_| errand.open(rig.envoy.addr()))).await;
-    (rig, sockets)
+async fn open(setup: Setup, sockets: usize) -> (Deployment, Vec<Socket>) {
+    let deployment = Deployment::start(setup, 1).await;
+    let exchange = deployment.fit(Exchange::workflow_socket(&user(1), &user(1).token()));
+    let sockets = join_all((0..sockets).map(|_| exchange.open(deployment.envoy.addr()))).await;
+    (deployment, sockets)
 }
 
 async fn echo(socket: &mut Socket, message: &Bytes) -> usize {

@@ -7,23 +7,24 @@ use testbed::Behaviour;
 use tokio::time::Instant;
 
 use crate::chart::{Bar, Panel};
+use crate::deployment::{Deployment, USERS};
 use crate::report::{Goal, Report, thousands};
-use crate::rig::{Rig, USERS};
 use crate::rounds::quantile;
+use crate::session::{Kind, Session};
 use crate::setup::Setup;
-use crate::visitor::{Kind, Visitor};
 
 const SERVICE_TAKES: Duration = Duration::from_millis(5);
 
 pub async fn run(report: &mut Report) {
-    let rigs = [Rig::start(Setup::ExtAuthz, 2).await, Rig::start(Setup::texera(), 2).await];
+    let deployments =
+        [Deployment::start(Setup::ExtAuthz, 2).await, Deployment::start(Setup::texera(), 2).await];
     let began = Instant::now();
     // Half a second apart, so that equal bursts do not compete for the client's thread.
     let (theirs, ours) = tokio::join!(
-        play(&rigs[0], began, false),
-        play(&rigs[1], began + Duration::from_millis(500), false)
+        replay(&deployments[0], began, false),
+        replay(&deployments[1], began + Duration::from_millis(500), false)
     );
-    let checks = rigs.each_ref().map(|rig| rig.service.checks() as f64);
+    let checks = deployments.each_ref().map(|deployment| deployment.service.checks() as f64);
     assert_eq!((theirs.len(), checks[0]), (ours.len(), ours.len() as f64), "equal loads");
 
     let mut rows = Vec::new();
@@ -44,20 +45,20 @@ pub async fn run(report: &mut Report) {
     let head = ["Traffic", "Requests", "ext_authz p50 / p99, ms", "cu-router p50 / p99, ms"];
     report.table("mix", head, rows);
 
-    rigs[1].envoy.until_looked_up(ours.len() as u64).await;
-    let misses = rigs[1].envoy.metric("cache.misses").await as f64;
+    deployments[1].envoy.until_looked_up(ours.len() as u64).await;
+    let misses = deployments[1].envoy.metric("cache.misses").await as f64;
     let row = [
         thousands(checks[0]),
         thousands(checks[1]),
         format!("{:.0}%", 100.0 * (1.0 - checks[1] / checks[0])),
-        thousands(rigs[1].envoy.metric("streams.rechecks").await as f64),
+        thousands(deployments[1].envoy.metric("streams.rechecks").await as f64),
         format!("{:.0}%", 100.0 * (1.0 - misses / ours.len() as f64)),
     ];
     let head = ["Checks by ext_authz", "By cu-router", "Saved", "Rechecks", "Requests that hit"];
     report.table("checks", head, [row]);
 
     // The median request is a Jupyter asset, so this is about the best that any filter could do.
-    let bare = play(&Rig::start(Setup::Floor, 2).await, Instant::now(), true).await;
+    let bare = replay(&Deployment::start(Setup::Floor, 2).await, Instant::now(), true).await;
     let bare = quantile(&milliseconds(&bare, Some(Kind::Jupyter)), 0.5);
     let row =
         ["Jupyter page loads".into(), format!("{bare:.2}"), format!("{:.3}", bare / medians[0])];
@@ -78,9 +79,15 @@ pub async fn run(report: &mut Report) {
     ]);
 }
 
-async fn play(rig: &Rig, began: Instant, only_jupyter: bool) -> Vec<(Kind, Duration)> {
-    rig.service.behave(Behaviour::Slow(SERVICE_TAKES));
-    join_all((1..=USERS).map(|id| Visitor::new(rig, id, began).visit(only_jupyter))).await.concat()
+async fn replay(
+    deployment: &Deployment,
+    began: Instant,
+    only_jupyter: bool,
+) -> Vec<(Kind, Duration)> {
+    deployment.service.behave(Behaviour::Slow(SERVICE_TAKES));
+    join_all((1..=USERS).map(|id| Session::new(deployment, id, began).run(only_jupyter)))
+        .await
+        .concat()
 }
 
 fn milliseconds(samples: &[(Kind, Duration)], only: Option<Kind>) -> Vec<f64> {

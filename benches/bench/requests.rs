@@ -5,50 +5,50 @@ use testbed::Connection;
 
 use crate::case::Case;
 use crate::chart::{Bar, Panel};
-use crate::errand::Errand;
+use crate::deployment::Deployment;
+use crate::exchange::Exchange;
 use crate::report::Report;
-use crate::rig::Rig;
 use crate::rounds::{Pace, Rounds, for_a_turn, quantile};
 
 const CONNECTIONS: usize = 32;
 
 struct Contender {
     case: Case,
-    rig: Rig,
-    errand: Errand,
+    deployment: Deployment,
+    exchange: Exchange,
     connections: Vec<Connection>,
 }
 
 impl Contender {
     async fn start(case: Case, workers: usize) -> Self {
-        let rig = Rig::start(case.setup(), workers).await;
-        let connections = join_all((0..CONNECTIONS).map(|_| rig.connect())).await;
-        let errand = rig.fit(case.errand());
-        errand.run(&connections[0]).await;
-        Self { case, rig, errand, connections }
+        let deployment = Deployment::start(case.setup(), workers).await;
+        let connections = join_all((0..CONNECTIONS).map(|_| deployment.connect())).await;
+        let exchange = deployment.fit(case.exchange());
+        exchange.run(&connections[0]).await;
+        Self { case, deployment, exchange, connections }
     }
 
     /// Keeps these connections busy for a turn, and gives each request's seconds.
     async fn load(&self, connections: usize) -> Vec<f64> {
-        let checks = self.rig.service.checks();
+        let checks = self.deployment.service.checks();
         let busy = self.connections[..connections].iter().map(|connection| {
-            let mut errand = self.errand.clone();
-            for_a_turn(async move || self.case.send(&mut errand, connection).await.as_secs_f64())
+            let mut exchange = self.exchange.clone();
+            for_a_turn(async move || self.case.send(&mut exchange, connection).await.as_secs_f64())
         });
         let times = join_all(busy).await.concat();
-        self.case.verify_checks(times.len() as u64, self.rig.service.checks() - checks);
+        self.case.verify_checks(times.len() as u64, self.deployment.service.checks() - checks);
         times
     }
 
     async fn pace(&self) -> Pace {
-        Pace::of(&self.rig, async { self.load(CONNECTIONS).await.len() }).await
+        Pace::of(&self.deployment, async { self.load(CONNECTIONS).await.len() }).await
     }
 }
 
 pub async fn speed(report: &mut Report) {
     let cases = [Case::Floor, Case::Lua, Case::Hit, Case::ExtAuthz, Case::Miss];
     let mut contenders = join_all(cases.map(|case| Contender::start(case, 1))).await;
-    let rounds = Rounds::play(&mut contenders, async |contender| {
+    let rounds = Rounds::replay(&mut contenders, async |contender| {
         let alone = contender.load(1).await;
         (contender.pace().await, quantile(&alone, 0.5), quantile(&alone, 0.99))
     })
@@ -75,7 +75,7 @@ pub async fn speed(report: &mut Report) {
 pub async fn scaling(report: &mut Report) {
     let pairs = [(Case::Floor, 1), (Case::Floor, 2), (Case::Hit, 1), (Case::Hit, 2)];
     let mut contenders = join_all(pairs.map(|(case, n)| Contender::start(case, n))).await;
-    let rounds = Rounds::play(&mut contenders, async |contender| contender.pace().await).await;
+    let rounds = Rounds::replay(&mut contenders, async |contender| contender.pace().await).await;
     let row = |two: usize| {
         [
             pairs[two].0.label().into(),

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::{Duration, Instant};
 
-use crate::rig::Rig;
+use crate::deployment::Deployment;
 
 pub const ROUNDS: usize = 30;
 /// How long one contender has at a time.
@@ -14,7 +14,7 @@ pub struct Rounds<T>(Vec<Vec<T>>);
 
 impl<T> Rounds<T> {
     /// Gives each contender a turn in each round, in a new order, after one round to warm up.
-    pub async fn play<C>(contenders: &mut [C], turn: impl AsyncFn(&mut C) -> T) -> Self {
+    pub async fn replay<C>(contenders: &mut [C], turn: impl AsyncFn(&mut C) -> T) -> Self {
         let mut order: Vec<_> = (0..contenders.len()).collect();
         let mut figures: Vec<_> = order.iter().map(|_| Vec::new()).collect();
         let mut random = fastrand::Rng::with_seed(1);
@@ -63,11 +63,11 @@ pub struct Pace {
 
 impl Pace {
     /// `work` gives how many pieces it did.
-    pub async fn of(rig: &Rig, work: impl Future<Output = usize>) -> Self {
-        let (cpu, began) = (rig.envoy.cpu_time(), Instant::now());
+    pub async fn of(deployment: &Deployment, work: impl Future<Output = usize>) -> Self {
+        let (cpu, began) = (deployment.envoy.cpu_time(), Instant::now());
         let done = work.await as f64;
         let per_second = done / began.elapsed().as_secs_f64();
-        Self { per_second, cpu_seconds: (rig.envoy.cpu_time() - cpu).as_secs_f64() / done }
+        Self { per_second, cpu_seconds: (deployment.envoy.cpu_time() - cpu).as_secs_f64() / done }
     }
 }
 

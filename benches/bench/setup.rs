@@ -6,7 +6,7 @@ use testbed::envoy::socket_address;
 use testbed::serde_json::{Value, json};
 use testbed::{LOOPBACK, User, module};
 
-use crate::errand::{identity, user};
+use crate::exchange::{identity, user};
 
 #[derive(Clone)]
 pub enum Setup {

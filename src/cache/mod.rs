@@ -2,17 +2,14 @@
 //! number of slots. Each holds a few entries and changes as a whole, by compare-and-swap.
 
 pub mod entry;
-mod key;
 
 use crate::Millis;
-use crate::policy::Policy;
-use crate::verdict::{Judged, Packed};
+use crate::model::policy::Policy;
+use crate::pipeline::key::Key;
+use crate::pipeline::verdict::EncodedVerdict;
 use entry::{Age, Entry};
-pub use key::{Key, KeyMaker};
 
 const WAYS: u32 = 4;
-/// A larger verdict serves its waiters and is not kept.
-pub const MAX_VERDICT: usize = 8192;
 const ATTEMPTS: usize = 8;
 
 /// Shared data.
@@ -30,10 +27,10 @@ pub struct Cache {
 
 #[derive(Debug, PartialEq)]
 pub enum Lookup {
-    Fresh(Dated),
+    Fresh(CachedVerdict),
     /// An allow that may serve only while the service is failing.
     Stale {
-        allow: Dated,
+        allow: CachedVerdict,
         retry_at: Millis,
     },
     Miss,
@@ -41,17 +38,17 @@ pub enum Lookup {
 
 /// A key's slot, as it was when read. Fetching bytes from Envoy is the dearest thing the filter
 /// does, so a write starts from this, and reads again only if the slot has changed since.
-pub struct Seen {
+pub struct SlotSnapshot {
     pub key: Key,
-    bytes: Vec<u8>,
+    entries: Vec<Entry>,
     version: u32,
 }
 
 /// A verdict, and when its check was sent.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Dated {
-    pub packed: Packed,
-    pub asked_at: Millis,
+pub struct CachedVerdict {
+    pub encoded: EncodedVerdict,
+    pub checked_at: Millis,
 }
 
 impl Cache {
@@ -60,29 +57,29 @@ impl Cache {
         Self { slots: (entries / ways).max(1), ways: ways as usize }
     }
 
-    pub fn read(&self, store: &mut impl Store, key: Key) -> Seen {
+    pub fn read(&self, store: &mut dyn Store, key: Key) -> SlotSnapshot {
         let (bytes, version) = store.read(self.slot(key));
-        Seen { key, bytes, version }
+        SlotSnapshot { key, entries: entry::decode(&bytes), version }
     }
 
     pub fn look_up(
         &self,
-        store: &mut impl Store,
-        seen: &Seen,
+        store: &mut dyn Store,
+        slot: &SlotSnapshot,
         policy: &Policy,
         now: Millis,
     ) -> Lookup {
-        let Some(entry) = entry::decode(&seen.bytes).find(|entry| entry.key == seen.key.0) else {
+        let Some(entry) = slot.entries.iter().find(|entry| entry.key == slot.key) else {
             return Lookup::Miss;
         };
-        let dated = || Dated { packed: Packed(entry.verdict.to_vec()), asked_at: entry.asked_at };
+        let cached = CachedVerdict { encoded: entry.verdict.clone(), checked_at: entry.checked_at };
         let found = match entry.age(policy, now) {
-            Age::Fresh => Lookup::Fresh(dated()),
-            Age::Stale => Lookup::Stale { allow: dated(), retry_at: entry.retry_at },
+            Age::Fresh => Lookup::Fresh(cached),
+            Age::Stale => Lookup::Stale { allow: cached, retry_at: entry.retry_at },
             Age::Expired => return Lookup::Miss,
         };
         if !entry.reused {
-            self.change(store, seen, |entry| Some(Entry { reused: true, ..entry }));
+            self.change(store, slot.key, |entry| entry.reused = true);
         }
         found
     }
@@ -91,100 +88,77 @@ impl Cache {
     /// Returns whether an entry that was still of use had to make room.
     pub fn insert(
         &self,
-        store: &mut impl Store,
-        seen: &Seen,
-        judged: &Judged,
-        policy: &Policy,
-        (asked_at, now): (Millis, Millis),
+        store: &mut dyn Store,
+        slot: SlotSnapshot,
+        new: Entry,
+        now: Millis,
     ) -> bool {
-        let Judged { packed: Packed(verdict), allows, max_age } = judged;
-        let max_age = if verdict.len() > MAX_VERDICT { Some(0) } else { *max_age };
-        let life = if *allows { policy.allow_for + policy.stale_for } else { policy.deny_for };
-        let new = Entry {
-            key: &seen.key.0,
-            verdict: if max_age == Some(0) { &[] } else { verdict },
-            allows: *allows,
-            reused: false,
-            asked_at,
-            max_age,
-            useful_for: life.min(max_age.unwrap_or(life)),
-            retry_at: 0,
-        };
-        let mut latest = None;
-        for _ in 0..ATTEMPTS {
-            let slot: &Seen = latest.as_ref().unwrap_or(seen);
-            let mut entries: Vec<_> = entry::decode(&slot.bytes).collect();
-            match self.place(&mut entries, new, now) {
-                Some(evicted) if self.write(store, slot, &entries) => return evicted,
-                // Only a write proves that the first view still holds.
-                None if latest.is_some() => return false,
-                _ => latest = Some(self.read(store, seen.key)),
-            }
-        }
+        let placed = self.update(store, slot, |entries| self.place(entries, new.clone(), now));
         // Losing the neighbours costs a few checks; losing a deny could keep an allow alive.
-        !allows && store.write(self.slot(seen.key), &entry::encode(&[new]), None)
-    }
-
-    /// Lets the key's stale allow serve without a check until `retry_at`.
-    pub fn postpone(&self, store: &mut impl Store, key: Key, retry_at: Millis) {
-        let seen = self.read(store, key);
-        self.change(store, &seen, |entry| entry.allows.then_some(Entry { retry_at, ..entry }));
-    }
-
-    /// Voids the allow that was asked for at `asked_at`, but no later verdict.
-    pub fn forget(&self, store: &mut impl Store, key: Key, asked_at: Millis) -> bool {
-        let seen = self.read(store, key);
-        self.change(store, &seen, |entry| {
-            let void = Entry { verdict: &[], max_age: Some(0), useful_for: 0, ..entry };
-            (entry.allows && entry.asked_at <= asked_at && entry != void).then_some(void)
+        placed.unwrap_or_else(|| {
+            !new.allows && store.write(self.slot(new.key), &entry::encode(&[new]), None)
         })
     }
 
-    /// `None` if the slot stays as it is, else whether a useful entry was evicted.
-    fn place<'a>(&self, entries: &mut Vec<Entry<'a>>, new: Entry<'a>, now: Millis) -> Option<bool> {
-        if let Some(old) = entries.iter_mut().find(|entry| entry.key == new.key) {
-            // Answers can overtake each other. The later question wins, and a deny wins a tie.
-            let newer = (new.asked_at, !new.allows) >= (old.asked_at, !old.allows);
-            return newer.then(|| *old = Entry { reused: old.reused, ..new }).map(|()| false);
-        }
-        // A deny of no use is still worth a free place, where it stops an allow that it overtook.
-        if new.allows && !new.is_useful(now) {
-            return None;
-        }
-        if entries.len() < self.ways {
-            entries.push(new);
-            return Some(false);
-        }
-        let victim = entries.iter_mut().min_by_key(|entry| entry.worth(now))?;
-        let evicts = victim.is_useful(now);
-        (new.is_useful(now) || !evicts).then(|| *victim = new).map(|()| evicts)
+    /// Lets the key's stale allow serve without a check until `retry_at`.
+    pub fn postpone(&self, store: &mut dyn Store, key: Key, retry_at: Millis) {
+        self.change(store, key, |entry| entry.retry_at = retry_at);
     }
 
-    /// Replaces the key's entry, if it has one and `edit` gives another.
-    fn change(
-        &self,
-        store: &mut impl Store,
-        seen: &Seen,
-        edit: impl Fn(Entry) -> Option<Entry>,
-    ) -> bool {
-        let mut latest = None;
-        for _ in 0..ATTEMPTS {
-            let slot: &Seen = latest.as_ref().unwrap_or(seen);
-            let mut entries: Vec<_> = entry::decode(&slot.bytes).collect();
-            let own = entries.iter_mut().find(|entry| entry.key == seen.key.0);
-            if own.and_then(|own| edit(*own).map(|new| *own = new)).is_none() {
-                return false;
+    /// Voids the allow that was checked at `checked_at`, but no later verdict.
+    pub fn forget(&self, store: &mut dyn Store, key: Key, checked_at: Millis) -> bool {
+        self.change(store, key, |entry| {
+            if entry.allows && entry.checked_at <= checked_at {
+                (entry.max_age, entry.useful_for) = (Some(0), 0);
             }
-            if self.write(store, slot, &entries) {
-                return true;
+        })
+    }
+
+    /// Returns whether a useful entry was evicted.
+    fn place(&self, entries: &mut Vec<Entry>, new: Entry, now: Millis) -> bool {
+        if let Some(old) = entries.iter_mut().find(|entry| entry.key == new.key) {
+            // Answers can overtake each other. The later check wins, and a deny wins a tie.
+            if (new.checked_at, !new.allows) >= (old.checked_at, !old.allows) {
+                *old = Entry { reused: old.reused, ..new };
             }
-            latest = Some(self.read(store, seen.key));
+        } else if new.allows && !new.is_useful(now) {
+            // A deny of no use is still worth a free place, where it stops an allow that it overtook.
+        } else if entries.len() < self.ways {
+            entries.push(new);
+        } else if let Some(victim) = entries.iter_mut().min_by_key(|entry| entry.worth(now))
+            && (new.is_useful(now) || !victim.is_useful(now))
+        {
+            return std::mem::replace(victim, new).is_useful(now);
         }
         false
     }
 
-    fn write(&self, store: &mut impl Store, over: &Seen, entries: &[Entry]) -> bool {
-        store.write(self.slot(over.key), &entry::encode(entries), Some(over.version))
+    /// Edits the key's entry, if it has one. Returns whether that changed it.
+    fn change(&self, store: &mut dyn Store, key: Key, edit: impl Fn(&mut Entry)) -> bool {
+        let slot = self.read(store, key);
+        let changed = self.update(store, slot, |entries| {
+            let before = entries.clone();
+            entries.iter_mut().filter(|entry| entry.key == key).for_each(&edit);
+            *entries != before
+        });
+        changed.unwrap_or(false)
+    }
+
+    /// Edits a slot by compare-and-swap. `None` if other workers kept getting there first.
+    fn update<T>(
+        &self,
+        store: &mut dyn Store,
+        mut slot: SlotSnapshot,
+        edit: impl Fn(&mut Vec<Entry>) -> T,
+    ) -> Option<T> {
+        for _ in 0..ATTEMPTS {
+            let result = edit(&mut slot.entries);
+            if store.write(self.slot(slot.key), &entry::encode(&slot.entries), Some(slot.version)) {
+                return Some(result);
+            }
+            slot = self.read(store, slot.key);
+        }
+        None
     }
 
     fn slot(&self, key: Key) -> u32 {

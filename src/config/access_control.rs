@@ -2,8 +2,8 @@
 
 use super::error::{At, Result, at_most, bad, each};
 use super::{names, spec};
-use crate::check::AccessControl;
-use crate::headers::same_name;
+use crate::http::headers::same_name;
+use crate::model::access_control::AccessControl;
 
 const MAX_NAMES: usize = 64;
 const IDENTITY: [&str; 4] =
@@ -23,6 +23,7 @@ pub fn compile(spec: &spec::AccessControl) -> Result<AccessControl> {
         credential_params: credential_params.at("credentialParams")?,
         target_header: target_header.at("targetHeader")?,
         identity_headers,
+        tag_headers: Vec::new(),
     })
 }
 

@@ -1,4 +1,4 @@
-//! Configuration errors: the field, what is wrong with it, and the mend.
+//! Configuration errors: the field, what is wrong with it, and the hint.
 
 use std::fmt;
 
@@ -10,7 +10,7 @@ pub type Result<T> = std::result::Result<T, ConfigError>;
 pub struct ConfigError {
     pub path: Vec<Step>,
     pub problem: String,
-    pub mend: String,
+    pub hint: String,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -19,13 +19,13 @@ pub enum Step {
     Index(usize),
 }
 
-pub fn invalid<T>(problem: impl Into<String>, mend: impl Into<String>) -> Result<T> {
-    Err(ConfigError::new(problem.into(), mend.into()))
+pub fn invalid<T>(problem: impl Into<String>, hint: impl Into<String>) -> Result<T> {
+    Err(ConfigError { path: Vec::new(), problem: problem.into(), hint: hint.into() })
 }
 
 /// An error that quotes the value at fault, escaped so that it stays one line of a log.
-pub fn bad<T>(value: &str, problem: &str, mend: &str) -> Result<T> {
-    Err(ConfigError::quoting(value, problem, mend))
+pub fn bad<T>(value: &str, problem: &str, hint: &str) -> Result<T> {
+    invalid(format!("{} {problem}", serde_json::to_string(value).unwrap_or_default()), hint)
 }
 
 /// An error learns its path on the way out.
@@ -36,7 +36,7 @@ pub trait At: Sized {
 
 impl<T> At for Result<T> {
     fn at(self, field: &str) -> Self {
-        self.map_err(|error| error.under_field(field))
+        self.map_err(|error| error.under(Step::Field(field.into())))
     }
 
     fn at_index(self, index: usize) -> Self {
@@ -45,11 +45,7 @@ impl<T> At for Result<T> {
 }
 
 pub fn each<T, U>(items: &[T], mut compile: impl FnMut(&T) -> Result<U>) -> Result<Vec<U>> {
-    let mut all = Vec::new();
-    for (index, item) in items.iter().enumerate() {
-        all.push(compile(item).at_index(index)?);
-    }
-    Ok(all)
+    items.iter().enumerate().map(|(index, item)| compile(item).at_index(index)).collect()
 }
 
 pub fn in_range(value: u64, least: u64, most: u64) -> Result<u64> {
@@ -68,32 +64,16 @@ pub fn at_most(count: usize, limit: usize) -> Result<()> {
 
 impl ConfigError {
     #[cold]
-    fn new(problem: String, mend: String) -> Self {
-        Self { path: Vec::new(), problem, mend }
-    }
-
-    #[cold]
-    fn quoting(value: &str, problem: &str, mend: &str) -> Self {
-        let quoted = serde_json::to_string(value).unwrap_or_default();
-        Self::new(format!("{quoted} {problem}"), mend.into())
-    }
-
-    #[cold]
     fn under(mut self, step: Step) -> Self {
         self.path.insert(0, step);
         self
     }
 
-    #[cold]
-    fn under_field(self, field: &str) -> Self {
-        self.under(Step::Field(field.into()))
-    }
-
-    /// Rewords serde's message as a problem and a mend.
+    /// Rewords serde's message as a problem and a hint.
     pub(super) fn from_json(error: &serde_json::Error, path: Option<&Path>) -> Self {
         let message = error.to_string();
         let bare = message.rsplit_once(" at line ").map_or(message.as_str(), |(bare, _)| bare);
-        let (problem, mend) = match bare.rsplit_once(", expected ") {
+        let (problem, hint) = match bare.rsplit_once(", expected ") {
             _ if !error.is_data() => (
                 format!("this is not JSON: {message}"),
                 "write JSON in UTF-8, with no comments or trailing commas".into(),
@@ -119,7 +99,7 @@ impl ConfigError {
             Segment::Map { key } => Some(Step::Field(key.clone())),
             _ => None,
         };
-        Self { path: path.into_iter().flatten().filter_map(step).collect(), problem, mend }
+        Self { path: path.into_iter().flatten().filter_map(step).collect(), problem, hint }
     }
 }
 
@@ -134,7 +114,7 @@ impl fmt::Display for ConfigError {
             }
         }
         let colon = if line.is_empty() { "" } else { ": " };
-        line += &format!("{colon}{}; {}", self.problem, self.mend);
+        line += &format!("{colon}{}; {}", self.problem, self.hint);
         // Field names are users' text too.
         f.write_str(&line.replace(char::is_control, " "))
     }

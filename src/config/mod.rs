@@ -14,65 +14,37 @@ mod shapes;
 pub mod spec;
 mod targets;
 
-use crate::check::AccessControl;
-use crate::destination::Outbound;
-use crate::guard::Targets;
-use crate::policy::Policies;
-use crate::rule::Rule;
-use crate::tags::TagId;
+use crate::model::Config;
+use crate::model::tags::TagNames;
 use error::{At, ConfigError, Result, in_range, invalid};
 
 pub const MAX_BYTES: usize = 1 << 20;
 const MAX_ENTRIES: u64 = 1 << 20;
 
-pub struct Config {
-    pub access_control: AccessControl,
-    pub targets: Targets,
-    pub cache_entries: u32,
-    pub policies: Policies,
-    pub rules: Vec<Rule>,
-    /// The most specific first.
-    pub outbounds: Vec<Outbound>,
-    /// The identity, target and scheme headers, which only the filter may write.
-    pub own_headers: Vec<String>,
-    /// The headers of the answer that any rule takes a tag from.
-    pub answer_headers: Vec<String>,
-    pub tag_names: Vec<String>,
-}
+pub fn load(json: &[u8]) -> Result<Config> {
+    let spec = parse(json)?;
+    let mut access_control = access_control::compile(&spec.access_control).at("accessControl")?;
+    let mut own_headers = access_control.identity_headers.clone();
+    let targets = targets::compile(&spec.targets, &mut own_headers).at("targets")?;
+    let entries = in_range(spec.cache.entries, 1, MAX_ENTRIES).at("entries").at("cache")?;
+    let policies = policies::compile(&spec)?;
 
-impl Config {
-    pub fn load(json: &[u8]) -> Result<Self> {
-        let spec = parse(json)?;
-        let access_control = access_control::compile(&spec.access_control).at("accessControl")?;
-        let mut own_headers = access_control.identity_headers.clone();
-        let targets = targets::compile(&spec.targets, &mut own_headers).at("targets")?;
-        let entries = in_range(spec.cache.entries, 1, MAX_ENTRIES).at("entries").at("cache")?;
-        let policies = policies::compile(&spec)?;
-
-        let mut shared = scope::Shared::new(own_headers, &access_control.credential_params);
-        let rules = rules::compile(&spec, &policies, &mut shared).at("rules")?;
-        let outbounds = outbounds::compile(&spec.outbounds, &targets, &shared).at("outbounds")?;
-        let scope::Shared { own_headers, answer_headers, tag_names, .. } = shared;
-        Ok(Self {
-            access_control,
-            targets,
-            cache_entries: entries as u32,
-            policies,
-            rules,
-            outbounds,
-            own_headers,
-            answer_headers,
-            tag_names,
-        })
-    }
-
-    pub fn rule_name(&self, rule: Option<usize>) -> Option<&str> {
-        Some(&self.rules.get(rule?)?.name)
-    }
-
-    pub fn tag_name(&self, tag: TagId) -> &str {
-        self.tag_names.get(tag.0).map_or("", String::as_str)
-    }
+    let mut shared = scope::Shared::new(own_headers, &access_control.credential_params);
+    let rules = rules::compile(&spec, &policies, &mut shared).at("rules")?;
+    let outbounds = outbounds::compile(&spec.outbounds, &targets, &shared).at("outbounds")?;
+    let scope::Shared { own_headers, tag_headers, tag_names, .. } = shared;
+    access_control.tag_headers = tag_headers;
+    let (cache_entries, tag_names) = (entries as u32, TagNames(tag_names));
+    Ok(Config {
+        access_control,
+        targets,
+        cache_entries,
+        policies,
+        rules,
+        outbounds,
+        own_headers,
+        tag_names,
+    })
 }
 
 fn parse(json: &[u8]) -> Result<spec::Config> {
@@ -82,8 +54,8 @@ fn parse(json: &[u8]) -> Result<spec::Config> {
     }
     let json = json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json);
     if json.trim_ascii().is_empty() {
-        let mend = "set at least accessControl.cluster and targets.allow";
-        return invalid("the configuration is empty", mend);
+        let hint = "set at least accessControl.cluster and targets.allow";
+        return invalid("the configuration is empty", hint);
     }
     let mut reader = serde_json::Deserializer::from_slice(json);
     let spec = serde_path_to_error::deserialize(&mut reader)

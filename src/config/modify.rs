@@ -5,9 +5,8 @@ use regex_lite::Regex;
 use super::error::{At, Result, bad, each, invalid};
 use super::scope::{Scope, When};
 use super::{names, patterns, spec};
-use crate::modify::{HeaderChanges, Modify, Rewrite};
-use crate::rule::Matcher;
-use crate::rule::pattern::Pattern;
+use crate::model::pattern::Pattern;
+use crate::model::rule::{HeaderChanges, Matcher, Modify, Rewrite};
 
 pub fn compile(spec: &spec::Modify, matcher: &Matcher, scope: &mut Scope) -> Result<Modify> {
     let path = spec.path.as_ref().map(|path| rewrite(path, matcher, scope));
@@ -33,8 +32,8 @@ fn rewrite(spec: &spec::PathChange, matcher: &Matcher, scope: &mut Scope) -> Res
 
 fn prefix(with: &str, matcher: &Matcher, scope: &Scope) -> Result<Rewrite> {
     let Some(Pattern::Segments(matched)) = &matcher.path else {
-        let mend = "match the path by `prefix`, or rewrite it by `regex`";
-        return bad(with, "has no matched prefix to replace", mend);
+        let hint = "match the path by `prefix`, or rewrite it by `regex`";
+        return bad(with, "has no matched prefix to replace", hint);
     };
     let with = match with.trim_end_matches('/') {
         "" => String::new(),
@@ -57,8 +56,8 @@ fn substitution(text: &str, pattern: &Regex) -> Result<String> {
             Err(_) => pattern.capture_names().any(|name| name == Some(group)),
         };
         if !exists {
-            let mend = "write $1, \\1 or ${name} for one of its groups, and %24 for a dollar sign";
-            return bad(text, "refers to a group that the pattern lacks", mend);
+            let hint = "write $1, \\1 or ${name} for one of its groups, and %24 for a dollar sign";
+            return bad(text, "refers to a group that the pattern lacks", hint);
         }
         out += &[before, "${{", group, "}}"].concat();
         rest = after;

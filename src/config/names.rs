@@ -1,8 +1,7 @@
 //! The words of a configuration that end up in headers, paths, metrics and logs.
 
 use super::error::{Result, bad, in_range};
-use crate::request::path;
-use crate::text::word_length;
+use crate::http::{is_word_byte, path};
 
 /// Headers that frame or route the message, and so belong to Envoy.
 const ENVOYS_OWN: [&str; 6] =
@@ -11,7 +10,7 @@ const ENVOYS_OWN: [&str; 6] =
 /// The name of a rule, policy, outbound or tag.
 pub fn name(text: &str) -> Result<String> {
     let starts_well = text.bytes().next().is_some_and(|byte| byte.is_ascii_alphanumeric());
-    if starts_well && text.len() <= 63 && word_length(text.as_bytes()) == text.len() {
+    if starts_well && text.len() <= 63 && text.as_bytes().iter().all(is_word_byte) {
         return Ok(text.into());
     }
     bad(
@@ -71,20 +70,17 @@ pub fn path_text(text: &str) -> Result<()> {
     if text.bytes().all(|byte| byte.is_ascii_graphic() && !matches!(byte, b'?' | b'#')) {
         return Ok(());
     }
-    let mend = "leave out the query, and percent-encode spaces and other characters";
-    bad(text, "holds a character that a path cannot", mend)
+    let hint = "leave out the query, and percent-encode spaces and other characters";
+    bad(text, "holds a character that a path cannot", hint)
 }
 
 /// A whole path, in the spelling that requests are matched in.
 pub fn path(text: &str) -> Result<String> {
     path_text(text)?;
-    match path::normalize(text) {
-        Ok(normal) => Ok(normal.into_owned()),
-        Err(refusal) => {
-            let problem = format!("is not a path that is served ({})", refusal.sentence);
-            bad(text, &problem, "write a plain path such as /api/units")
-        }
-    }
+    path::normalize(text).or_else(|refusal| {
+        let problem = format!("is not a path that is served ({})", refusal.message);
+        bad(text, &problem, "write a plain path such as /api/units")
+    })
 }
 
 pub fn port(number: u64) -> Result<u16> {

@@ -2,12 +2,12 @@
 
 use super::error::{At, Result, at_most, bad, each, invalid};
 use super::scope::{Shared, template};
-use super::shapes::Loose;
+use super::shapes::AnyValue;
 use super::targets::scheme;
 use super::{names, spec};
-use crate::destination::Outbound;
-use crate::guard::Targets;
-use crate::tags::TagId;
+use crate::model::allow_list::Targets;
+use crate::model::outbound::Outbound;
+use crate::model::tags::TagId;
 
 const MAX_OUTBOUNDS: usize = 1000;
 
@@ -41,8 +41,8 @@ fn outbound(
 ) -> Result<Outbound> {
     let selector = spec.selector.each(|name, value| {
         let Some(tag) = shared.known_tag(name) else {
-            let mend = "define it in a rule's `tags`, `match` or `destination`";
-            return bad(name, "is a tag that no rule defines", mend);
+            let hint = "define it in a rule's `tags`, `match` or `destination`";
+            return bad(name, "is a tag that no rule defines", hint);
         };
         Ok((tag, (value != "*").then(|| names::line(value)).transpose()?))
     });
@@ -57,8 +57,8 @@ fn outbound(
     };
     let port = match &spec.port {
         None => Ok(targets.default_port.to_string()),
-        Some(Loose::Number(number)) => names::port(*number).map(|port| port.to_string()),
-        Some(Loose::Text(text)) => Ok(text.clone()),
+        Some(AnyValue::Number(number)) => names::port(*number).map(|port| port.to_string()),
+        Some(AnyValue::Text(text)) => Ok(text.clone()),
         Some(_) => invalid("this is not a port", "write a number, or a template in quotes"),
     };
     let port_text = port.at("port")?;
@@ -78,8 +78,8 @@ fn outbound(
             .at("port");
     }
     if ["1", "a"].into_iter().all(|label| outbound.build(|tag| sample(tag, label)).is_none()) {
-        let mend = "write a name, an IPv4 address or [an IPv6 one], with no scheme or port";
-        return bad(&spec.host, "does not give a host", mend).at("host");
+        let hint = "write a name, an IPv4 address or [an IPv6 one], with no scheme or port";
+        return bad(&spec.host, "does not give a host", hint).at("host");
     }
     Ok(outbound)
 }

@@ -5,10 +5,10 @@ use regex_lite::{Regex, RegexBuilder};
 
 use super::error::{At, Result, bad, each, invalid};
 use super::scope::{Piece, Scope, Shared, When, pieces};
-use super::shapes::Loose;
+use super::shapes::AnyValue;
 use super::{names, spec};
-use crate::rule::Matcher;
-use crate::rule::pattern::{Hole, Pattern, Shape, WholeRegex};
+use crate::model::pattern::{MatchTemplate, Pattern, Placeholder, WholeRegex};
+use crate::model::rule::Matcher;
 
 const MAX_REGEXES: usize = 4000;
 const MAX_REGEX_BYTES: usize = 64 << 10;
@@ -47,7 +47,7 @@ pub fn matcher(spec: &spec::Match, scope: &mut Scope) -> Result<Matcher> {
     })
 }
 
-fn methods(spec: &Option<Loose>) -> Result<Vec<String>> {
+fn methods(spec: &Option<AnyValue>) -> Result<Vec<String>> {
     let method = |text: &String| {
         if names::is_token(text) && !text.bytes().any(|b| b.is_ascii_lowercase() || b == b'*') {
             return Ok(text.clone());
@@ -56,8 +56,8 @@ fn methods(spec: &Option<Loose>) -> Result<Vec<String>> {
     };
     match spec {
         None => Ok(Vec::new()),
-        Some(Loose::Text(one)) => Ok(vec![method(one)?]),
-        Some(Loose::List(many)) if !many.is_empty() => each(many, method),
+        Some(AnyValue::Text(one)) => Ok(vec![method(one)?]),
+        Some(AnyValue::List(many)) if !many.is_empty() => each(many, method),
         Some(_) => invalid("it names no method", "write GET, or a list such as [GET, POST]"),
     }
 }
@@ -94,7 +94,7 @@ fn pattern(
             Pattern::Contains(Box::new(Finder::new(&needle.at("contains")?).into_owned()))
         }
         [.., Some(text), _] => Pattern::Regex(whole_regex(text, subject, scope).at("regex")?),
-        [.., Some(text)] => Pattern::Template(shape(text, subject, scope).at("template")?),
+        [.., Some(text)] => Pattern::Template(match_template(text, subject, scope).at("template")?),
         _ => return Ok(None),
     }))
 }
@@ -119,12 +119,16 @@ fn host_text(text: &str) -> Result<String> {
     bad(text, "is not part of a host", "write ASCII with no port; for a wildcard, use a template")
 }
 
-fn shape(text: &str, subject: Subject, scope: &mut Scope) -> Result<Shape> {
+fn match_template(text: &str, subject: Subject, scope: &mut Scope) -> Result<MatchTemplate> {
     let is_path = subject == Subject::Path;
     let below = text.strip_suffix("/**").filter(|_| is_path);
     let separator = if is_path { b'/' } else { b'.' };
-    let mut shape =
-        Shape { head: String::new(), holes: Vec::new(), separator, and_below: below.is_some() };
+    let mut template = MatchTemplate {
+        head: String::new(),
+        placeholders: Vec::new(),
+        separator,
+        and_below: below.is_some(),
+    };
     let body = below.unwrap_or(if is_path { text } else { text.trim_end_matches('.') });
     // No tag's name has anything that this would respell.
     let body = if is_path && !body.is_empty() { names::path(body)? } else { body.into() };
@@ -136,36 +140,41 @@ fn shape(text: &str, subject: Subject, scope: &mut Scope) -> Result<Shape> {
         );
     }
     for piece in pieces(&body)? {
-        match (piece, shape.holes.last_mut()) {
+        match (piece, template.placeholders.last_mut()) {
             (Piece::Text(part), last) => {
                 let part = if is_path { part } else { host_text(&part)? };
                 match last {
-                    None => shape.head = part,
-                    Some(hole) => {
-                        hole.suffix = part.bytes().take_while(|byte| *byte != separator).count();
-                        hole.text = part;
+                    None => template.head = part,
+                    Some(placeholder) => {
+                        placeholder.suffix =
+                            part.bytes().take_while(|byte| *byte != separator).count();
+                        placeholder.text = part;
                     }
                 }
             }
-            (Piece::Hole(_), Some(last)) if last.suffix == last.text.len() => {
+            (Piece::Placeholder(_), Some(last)) if last.suffix == last.text.len() => {
                 return bad(text, "has two tags in one segment or label", "use a regex");
             }
-            (Piece::Hole(name), _) => {
+            (Piece::Placeholder(name), _) => {
                 let number = name.strip_suffix(":number");
                 let tag = scope.define(number.unwrap_or(name), When::BeforeCheck)?;
                 let digits_only = number.is_some();
-                shape.holes.push(Hole { tag, digits_only, text: String::new(), suffix: 0 });
+                template.placeholders.push(Placeholder {
+                    tag,
+                    digits_only,
+                    text: String::new(),
+                    suffix: 0,
+                });
             }
         }
     }
-    Ok(shape)
+    Ok(template)
 }
 
 fn whole_regex(text: &str, subject: Subject, scope: &mut Scope) -> Result<WholeRegex> {
     // On its own first, or `a)|(b` would escape the anchors.
-    build(text, text)?;
+    regex(text, scope.shared)?;
     let flags = if subject == Subject::Host { "i" } else { "" };
-    count_regex(scope.shared)?;
     let regex = build(text, &format!(r"\A(?{flags}:{text})\z"))?;
     let mut groups = Vec::new();
     for (group, name) in regex.capture_names().enumerate() {
@@ -192,21 +201,16 @@ fn literal_head(regex: &str) -> &str {
 }
 
 pub fn regex(text: &str, shared: &mut Shared) -> Result<Regex> {
-    count_regex(shared)?;
-    build(text, text)
-}
-
-fn count_regex(shared: &mut Shared) -> Result<()> {
     shared.regexes += 1;
     if shared.regexes > MAX_REGEXES {
         return invalid("there are over 4,000 regexes", "use templates for some");
     }
-    Ok(())
+    build(text, text)
 }
 
 fn build(written: &str, pattern: &str) -> Result<Regex> {
     RegexBuilder::new(pattern).size_limit(MAX_REGEX_BYTES).build().or_else(|error| {
-        let mend = "write RE2 syntax with small repeat counts, and no look-around, backreference or Unicode class";
-        bad(written, &format!("is not a usable regex: {error}"), mend)
+        let hint = "write RE2 syntax with small repeat counts, and no look-around, backreference or Unicode class";
+        bad(written, &format!("is not a usable regex: {error}"), hint)
     })
 }

@@ -3,10 +3,10 @@
 use regex_lite::Regex;
 
 use super::error::{At, Result, bad};
-use super::shapes::Loose;
+use super::shapes::AnyValue;
 use super::{names, spec};
 use crate::Millis;
-use crate::policy::{FIELDS, Policies, PolicyLayer};
+use crate::model::policy::{FIELDS, Policies, PolicyLayer};
 
 /// Gateway API's grammar. The parser would also take `1M`, as a month.
 const DURATION: &str = r"^([0-9]{1,5}(h|m|s|ms)){1,4}$";
@@ -37,9 +37,9 @@ fn layer(origin: String, spec: &spec::Policy, grammar: &Option<Regex>) -> Result
     for ((value, text), (field, _)) in layer.values.iter_mut().zip(texts).zip(FIELDS) {
         let text = match text {
             None => continue,
-            Some(Loose::Text(text)) => text,
-            Some(Loose::Number(number)) => &number.to_string(),
-            Some(Loose::List(_) | Loose::Map(_)) => "a list or mapping",
+            Some(AnyValue::Text(text)) => text,
+            Some(AnyValue::Number(number)) => &number.to_string(),
+            Some(AnyValue::List(_) | AnyValue::Map(_)) => "a list or mapping",
         };
         let millis = duration(text, grammar).at(field)?;
         // To Envoy a timeout of zero means none, and every wait must end.

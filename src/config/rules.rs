@@ -1,32 +1,38 @@
 //! Checks `rules`.
 
+use std::rc::Rc;
+
 use super::error::{At, Result, at_most, bad, each, in_range, invalid};
 use super::scope::{Scope, Shared, When, intern};
-use super::shapes::Loose;
+use super::shapes::AnyValue;
 use super::{modify, names, patterns, spec};
-use crate::destination::{Branch, Destination};
-use crate::policy::{Policies, PolicyLayer};
-use crate::rule::Rule;
-use crate::tags::{Source, TagId};
+use crate::model::outbound::{Branch, Destination};
+use crate::model::policy::{Policies, PolicyLayer};
+use crate::model::rule::Rule;
+use crate::model::tags::{TagId, TagSource};
 
 const MAX_RULES: usize = 1000;
 const MAX_BODY: u64 = 1 << 20;
 const MAX_BRANCHES: usize = 100;
 const MAX_WEIGHT: u64 = 1_000_000;
 
-pub fn compile(spec: &spec::Config, policies: &Policies, shared: &mut Shared) -> Result<Vec<Rule>> {
+pub fn compile(
+    spec: &spec::Config,
+    policies: &Policies,
+    shared: &mut Shared,
+) -> Result<Vec<Rc<Rule>>> {
     let catch_all = [spec::Rule { name: "default".into(), ..Default::default() }];
     let rules = spec.rules.as_deref().unwrap_or(&catch_all);
     if rules.is_empty() {
-        let mend = "add a rule, or leave `rules` out for one catch-all";
-        return invalid("the list is empty, so every request would get 404", mend);
+        let hint = "add a rule, or leave `rules` out for one catch-all";
+        return invalid("the list is empty, so every request would get 404", hint);
     }
     at_most(rules.len(), MAX_RULES)?;
     let mut taken = Vec::new();
     each(rules, |written| {
         let (index, name) = (taken.len(), names::unique(&written.name, &mut taken).at("name")?);
         let rule = rule(written, policies, !spec.outbounds.is_empty(), &mut Scope::new(shared))?;
-        Ok(Rule { index, name, ..rule })
+        Ok(Rc::new(Rule { index, name, ..rule }))
     })
 }
 
@@ -44,16 +50,16 @@ fn rule(
 
     let check_query = spec.check_query.each(|name, value| {
         if scope.shared.credential_params.iter().any(|param| param == name) {
-            let mend = "set another parameter, or take this one out of credentialParams";
-            return bad(name, "would replace the caller's credential", mend);
+            let hint = "set another parameter, or take this one out of credentialParams";
+            return bad(name, "would replace the caller's credential", hint);
         }
         Ok((names::line(name)?, scope.template(value, When::BeforeCheck)?))
     });
     rule.check_query = check_query.at("checkQuery")?;
     if let Some(tags) = &spec.cache_by {
         if tags.is_empty() {
-            let mend = "list the tags that tell units apart, or leave `cacheBy` out";
-            return invalid("the list is empty, so one verdict would serve every path", mend)
+            let hint = "list the tags that tell units apart, or leave `cacheBy` out";
+            return invalid("the list is empty, so one verdict would serve every path", hint)
                 .at("cacheBy");
         }
         rule.cache_by = Some(each(tags, |tag| scope.find(tag, When::BeforeCheck)).at("cacheBy")?);
@@ -78,17 +84,17 @@ fn rule(
     Ok(rule)
 }
 
-fn source(name: &str, spec: &spec::TagSource, scope: &mut Scope) -> Result<(TagId, Source)> {
+fn source(name: &str, spec: &spec::TagSource, scope: &mut Scope) -> Result<(TagId, TagSource)> {
     let (source, known) = match (&spec.query, &spec.header, &spec.answer) {
         (Some(param), None, None) => {
-            (Source::Query(names::line(param).at("query")?), When::BeforeCheck)
+            (TagSource::Query(names::line(param).at("query")?), When::BeforeCheck)
         }
         (None, Some(header), None) => {
-            (Source::Header(scope.shared.client_header(header).at("header")?), When::BeforeCheck)
+            (TagSource::Header(scope.shared.client_header(header).at("header")?), When::BeforeCheck)
         }
         (None, None, Some(header)) => {
             let header = names::header(header).at("answer")?;
-            (Source::Answer(intern(&mut scope.shared.answer_headers, header)), When::AfterCheck)
+            (TagSource::Answer(intern(&mut scope.shared.tag_headers, header)), When::AfterCheck)
         }
         _ => return invalid("a tag takes one source", "set one of query, header and answer"),
     };
@@ -103,14 +109,14 @@ fn policy(name: &str, policies: &Policies) -> Result<PolicyLayer> {
 }
 
 fn split(spec: &spec::Rule, outbounds: bool, shared: &mut Shared) -> Result<Vec<Branch>> {
-    let mut read = |spec: &Loose| destination(spec, outbounds, shared).at("destination");
+    let mut read = |spec: &AnyValue| destination(spec, outbounds, shared).at("destination");
     let branches = match (&spec.destination, &spec.split) {
         (None, None) => return Ok(vec![Branch { weight: 1, destination: Destination::Recorded }]),
         (Some(one), None) => return Ok(vec![Branch { weight: 1, destination: read(one)? }]),
         (None, Some(branches)) => branches,
         (Some(_), Some(_)) => {
-            let mend = "keep one, or make the destination a branch of the split";
-            return invalid("the rule has both `destination` and `split`", mend).at("split");
+            let hint = "keep one, or make the destination a branch of the split";
+            return invalid("the rule has both `destination` and `split`", hint).at("split");
         }
     };
     at_most(branches.len(), MAX_BRANCHES).at("split")?;
@@ -124,16 +130,16 @@ fn split(spec: &spec::Rule, outbounds: bool, shared: &mut Shared) -> Result<Vec<
     each(branches, branch).at("split")
 }
 
-fn destination(spec: &Loose, outbounds: bool, shared: &mut Shared) -> Result<Destination> {
-    let mend = "write `recorded`, or tags such as {version: canary}";
+fn destination(spec: &AnyValue, outbounds: bool, shared: &mut Shared) -> Result<Destination> {
+    let hint = "write `recorded`, or tags such as {version: canary}";
     match spec {
-        Loose::Text(word) if word == "recorded" => Ok(Destination::Recorded),
-        Loose::Text(word) => bad(word, "is not a destination", mend),
-        Loose::Number(_) | Loose::List(_) => invalid("this is not a destination", mend),
-        Loose::Map(_) if !outbounds => {
+        AnyValue::Text(word) if word == "recorded" => Ok(Destination::Recorded),
+        AnyValue::Text(word) => bad(word, "is not a destination", hint),
+        AnyValue::Number(_) | AnyValue::List(_) => invalid("this is not a destination", hint),
+        AnyValue::Map(_) if !outbounds => {
             invalid("tags go through the outbounds, and there are none", "add one to `outbounds`")
         }
-        Loose::Map(tags) => Ok(Destination::Tags(tags.each(|name, value| {
+        AnyValue::Map(tags) => Ok(Destination::Tags(tags.each(|name, value| {
             if value.contains(['{', '*']) {
                 return bad(value, "is not a plain value", "write the value itself");
             }

@@ -2,9 +2,9 @@
 
 use super::error::{Result, at_most, bad};
 use super::names;
-use crate::headers::same_name;
-use crate::tags::TagId;
-use crate::template::{Part, Template};
+use crate::http::headers::same_name;
+use crate::model::tags::TagId;
+use crate::model::template::{Part, Template};
 
 const MAX_TAGS: usize = 10_000;
 
@@ -12,7 +12,7 @@ const MAX_TAGS: usize = 10_000;
 pub struct Shared<'c> {
     pub own_headers: Vec<String>,
     pub credential_params: &'c [String],
-    pub answer_headers: Vec<String>,
+    pub tag_headers: Vec<String>,
     pub tag_names: Vec<String>,
     pub regexes: usize,
 }
@@ -33,7 +33,7 @@ pub enum When {
 /// A piece of a template, before its tags are looked up.
 pub enum Piece<'t> {
     Text(String),
-    Hole(&'t str),
+    Placeholder(&'t str),
 }
 
 /// The place of `name` in `names`, where it is added if it is new.
@@ -46,8 +46,8 @@ pub fn intern(names: &mut Vec<String>, name: String) -> usize {
 
 impl<'c> Shared<'c> {
     pub fn new(own_headers: Vec<String>, credential_params: &'c [String]) -> Self {
-        let (answer_headers, tag_names) = Default::default();
-        Self { own_headers, credential_params, answer_headers, tag_names, regexes: 0 }
+        let (tag_headers, tag_names) = Default::default();
+        Self { own_headers, credential_params, tag_headers, tag_names, regexes: 0 }
     }
 
     pub fn tag(&mut self, name: &str) -> Result<TagId> {
@@ -70,8 +70,8 @@ impl<'c> Shared<'c> {
             return bad(text, "is not among a request's headers", "use match.host");
         }
         if self.is_own(&name) {
-            let mend = "take it from the service, with a tag such as {answer: x-user-id}";
-            return bad(text, "is written by the filter, so a client's copy is forged", mend);
+            let hint = "take it from the service, with a tag such as {answer: x-user-id}";
+            return bad(text, "is written by the filter, so a client's copy is forged", hint);
         }
         Ok(name)
     }
@@ -117,17 +117,14 @@ pub fn template(text: &str, find: &dyn Fn(&str) -> Result<TagId>) -> Result<Temp
     if text.bytes().any(|byte| byte.is_ascii_control()) {
         return bad(text, "holds a control character", "write one line of text");
     }
-    let mut parts = Vec::new();
-    for piece in pieces(text)? {
-        parts.push(match piece {
-            Piece::Text(text) => Part::Text(text),
-            Piece::Hole(name) => Part::Tag(find(name)?),
-        });
-    }
-    Ok(Template(parts))
+    let part = |piece| match piece {
+        Piece::Text(text) => Ok(Part::Text(text)),
+        Piece::Placeholder(name) => find(name).map(Part::Tag),
+    };
+    pieces(text)?.into_iter().map(part).collect::<Result<_>>().map(Template)
 }
 
-/// Text and holes in turn, with text first and last, even if it is empty.
+/// Text and placeholders in turn, with text first and last, even if it is empty.
 pub fn pieces(template: &str) -> Result<Vec<Piece<'_>>> {
     let mut pieces = Vec::new();
     let mut text = String::new();
@@ -137,12 +134,12 @@ pub fn pieces(template: &str) -> Result<Vec<Piece<'_>>> {
         match (char, rest.split_once('}')) {
             ('{' | '}', _) if rest.starts_with(char) => text.extend(chars.next()),
             ('{', Some((name, after))) if !name.contains('{') => {
-                pieces.extend([Piece::Text(std::mem::take(&mut text)), Piece::Hole(name)]);
+                pieces.extend([Piece::Text(std::mem::take(&mut text)), Piece::Placeholder(name)]);
                 chars = after.chars();
             }
             ('{' | '}', _) => {
-                let mend = "write {tag} for a tag, and {{ or }} for a brace itself";
-                return bad(template, "has a brace with no partner", mend);
+                let hint = "write {tag} for a tag, and {{ or }} for a brace itself";
+                return bad(template, "has a brace with no partner", hint);
             }
             _ => text.push(char),
         }

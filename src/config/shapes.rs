@@ -3,9 +3,10 @@
 use std::fmt;
 use std::marker::PhantomData;
 
+use serde::de::value::SeqAccessDeserializer;
 use serde::de::{Deserialize, Deserializer, Error, MapAccess, SeqAccess, Visitor};
 
-use super::error::{At, Result, at_most};
+use super::error::{self, At, at_most};
 
 const MAX_KEYS: usize = 1000;
 
@@ -13,7 +14,7 @@ const MAX_KEYS: usize = 1000;
 pub struct Map<T>(pub Vec<(String, T)>);
 
 /// A field that takes more than one type. Its reader says which ones, and so words the error.
-pub enum Loose {
+pub enum AnyValue {
     Text(String),
     Number(u64),
     List(Vec<String>),
@@ -27,20 +28,19 @@ impl<T> Default for Map<T> {
 }
 
 impl<T> Map<T> {
-    pub fn each<U>(&self, mut compile: impl FnMut(&str, &T) -> Result<U>) -> Result<Vec<U>> {
+    pub fn each<U>(
+        &self,
+        mut compile: impl FnMut(&str, &T) -> error::Result<U>,
+    ) -> error::Result<Vec<U>> {
         at_most(self.0.len(), MAX_KEYS)?;
-        let mut all = Vec::new();
-        for (key, value) in &self.0 {
-            all.push(compile(key, value).at(key)?);
-        }
-        Ok(all)
+        self.0.iter().map(|(key, value)| compile(key, value).at(key)).collect()
     }
 }
 
 /// For a field whose absence means "any": YAML makes it null when its lines are commented out.
 pub fn not_null<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
     reader: D,
-) -> std::result::Result<Option<T>, D::Error> {
+) -> Result<Option<T>, D::Error> {
     T::deserialize(reader).map(Some)
 }
 
@@ -53,7 +53,7 @@ impl<'de, T: Deserialize<'de>> Visitor<'de> for MapVisitor<T> {
         f.write_str("a mapping")
     }
 
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> std::result::Result<Map<T>, A::Error> {
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Map<T>, A::Error> {
         let mut entries: Vec<(String, T)> = Vec::new();
         while let Some((key, value)) = map.next_entry::<String, T>()? {
             match entries.binary_search_by(|(known, _)| known.cmp(&key)) {
@@ -66,43 +66,39 @@ impl<'de, T: Deserialize<'de>> Visitor<'de> for MapVisitor<T> {
 }
 
 impl<'de, T: Deserialize<'de>> Deserialize<'de> for Map<T> {
-    fn deserialize<D: Deserializer<'de>>(reader: D) -> std::result::Result<Self, D::Error> {
+    fn deserialize<D: Deserializer<'de>>(reader: D) -> Result<Self, D::Error> {
         reader.deserialize_map(MapVisitor(PhantomData))
     }
 }
 
-struct LooseVisitor;
+struct AnyValueVisitor;
 
-impl<'de> Visitor<'de> for LooseVisitor {
-    type Value = Loose;
+impl<'de> Visitor<'de> for AnyValueVisitor {
+    type Value = AnyValue;
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str("a string, a whole number, a list or a mapping, as the field takes")
     }
 
-    fn visit_str<E: Error>(self, text: &str) -> std::result::Result<Loose, E> {
-        Ok(Loose::Text(text.into()))
+    fn visit_str<E: Error>(self, text: &str) -> Result<AnyValue, E> {
+        Ok(AnyValue::Text(text.into()))
     }
 
-    fn visit_u64<E: Error>(self, number: u64) -> std::result::Result<Loose, E> {
-        Ok(Loose::Number(number))
+    fn visit_u64<E: Error>(self, number: u64) -> Result<AnyValue, E> {
+        Ok(AnyValue::Number(number))
     }
 
-    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> std::result::Result<Loose, A::Error> {
-        let mut items = Vec::new();
-        while let Some(item) = list.next_element()? {
-            items.push(item);
-        }
-        Ok(Loose::List(items))
+    fn visit_seq<A: SeqAccess<'de>>(self, list: A) -> Result<AnyValue, A::Error> {
+        Vec::deserialize(SeqAccessDeserializer::new(list)).map(AnyValue::List)
     }
 
-    fn visit_map<A: MapAccess<'de>>(self, map: A) -> std::result::Result<Loose, A::Error> {
-        MapVisitor(PhantomData).visit_map(map).map(Loose::Map)
+    fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<AnyValue, A::Error> {
+        MapVisitor(PhantomData).visit_map(map).map(AnyValue::Map)
     }
 }
 
-impl<'de> Deserialize<'de> for Loose {
-    fn deserialize<D: Deserializer<'de>>(reader: D) -> std::result::Result<Self, D::Error> {
-        reader.deserialize_any(LooseVisitor)
+impl<'de> Deserialize<'de> for AnyValue {
+    fn deserialize<D: Deserializer<'de>>(reader: D) -> Result<Self, D::Error> {
+        reader.deserialize_any(AnyValueVisitor)
     }
 }

@@ -6,17 +6,17 @@ use ipnet::IpNet;
 
 use super::error::{At, Result, at_most, bad, each, invalid};
 use super::{names, spec};
-use crate::guard::{Allowed, Hosts, Targets};
-use crate::headers::same_name;
-use crate::target::{Host, Scheme};
+use crate::http::headers::same_name;
+use crate::http::target::{Scheme, TargetHost};
+use crate::model::allow_list::{AllowEntry, HostPattern, Targets};
 
 const MAX_ALLOW: usize = 10_000;
 
 /// Adds the target and scheme headers to `own_headers`.
 pub fn compile(spec: &spec::Targets, own_headers: &mut Vec<String>) -> Result<Targets> {
     if spec.allow.is_empty() {
-        let mend = "list where units may be, such as {host: \"*.svc.cluster.local\"}";
-        return invalid("the list is empty, so no unit could be reached", mend).at("allow");
+        let hint = "list where units may be, such as {host: \"*.svc.cluster.local\"}";
+        return invalid("the list is empty, so no unit could be reached", hint).at("allow");
     }
     at_most(spec.allow.len(), MAX_ALLOW).at("allow")?;
     let mut claim = |name: &str| {
@@ -36,7 +36,7 @@ pub fn compile(spec: &spec::Targets, own_headers: &mut Vec<String>) -> Result<Ta
     })
 }
 
-fn allowed(spec: &spec::Allow, has_scheme_header: bool) -> Result<Allowed> {
+fn allowed(spec: &spec::Allow, has_scheme_header: bool) -> Result<AllowEntry> {
     let hosts = match (&spec.host, &spec.cidr) {
         (Some(text), None) => host(text).at("host")?,
         (None, Some(text)) => cidr(text).at("cidr")?,
@@ -51,7 +51,7 @@ fn allowed(spec: &spec::Allow, has_scheme_header: bool) -> Result<Allowed> {
         Ok(Scheme::Http) => bad("http", "adds nothing to an entry", "leave `scheme` out"),
         scheme => scheme.map(|scheme| scheme == Scheme::Https),
     };
-    Ok(Allowed { hosts, ports: ports.at("ports")?, tls_only: tls_only.at("scheme")? })
+    Ok(AllowEntry { hosts, ports: ports.at("ports")?, tls_only: tls_only.at("scheme")? })
 }
 
 pub fn scheme(text: Option<&str>, has_scheme_header: bool) -> Result<Scheme> {
@@ -66,15 +66,15 @@ pub fn scheme(text: Option<&str>, has_scheme_header: bool) -> Result<Scheme> {
     }
 }
 
-fn host(text: &str) -> Result<Hosts> {
+fn host(text: &str) -> Result<HostPattern> {
     let suffix = text.strip_prefix("*.");
-    match (Host::parse(suffix.unwrap_or(text)), suffix) {
-        _ if text == "*" => Ok(Hosts::Any),
-        (Some(Host::Name(name)), Some(_)) => Ok(Hosts::Suffix(format!(".{name}"))),
-        (Some(Host::Name(name)), None) => Ok(Hosts::Name(name)),
-        (Some(Host::Ip(ip)), None) => Ok(Hosts::Net(ip.into())),
+    match (TargetHost::parse(suffix.unwrap_or(text)), suffix) {
+        _ if text == "*" => Ok(HostPattern::Any),
+        (Some(TargetHost::Name(name)), Some(_)) => Ok(HostPattern::Suffix(format!(".{name}"))),
+        (Some(TargetHost::Name(name)), None) => Ok(HostPattern::Name(name)),
+        (Some(TargetHost::Ip(ip)), None) => Ok(HostPattern::Net(ip.into())),
         _ => match text.parse::<IpAddr>() {
-            Ok(bare_ipv6) => Ok(Hosts::Net(bare_ipv6.to_canonical().into())),
+            Ok(bare_ipv6) => Ok(HostPattern::Net(bare_ipv6.to_canonical().into())),
             Err(_) => bad(
                 text,
                 "is not a host",
@@ -84,7 +84,7 @@ fn host(text: &str) -> Result<Hosts> {
     }
 }
 
-fn cidr(text: &str) -> Result<Hosts> {
+fn cidr(text: &str) -> Result<HostPattern> {
     match text.parse::<IpNet>() {
         Err(_) => bad(text, "is not a CIDR range", "write one such as 10.20.0.0/16 or fd00::/8"),
         Ok(net) if net.addr() != net.addr().to_canonical() => {
@@ -92,9 +92,9 @@ fn cidr(text: &str) -> Result<Hosts> {
         }
         // 10.20.0.5/16 could mean one host as well as 65,536.
         Ok(net) if net != net.trunc() => {
-            let mend = format!("write {}, or `host` for one address", net.trunc());
-            bad(text, "has bits set past its prefix", &mend)
+            let hint = format!("write {}, or `host` for one address", net.trunc());
+            bad(text, "has bits set past its prefix", &hint)
         }
-        Ok(net) => Ok(Hosts::Net(net)),
+        Ok(net) => Ok(HostPattern::Net(net)),
     }
 }

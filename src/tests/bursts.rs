@@ -1,11 +1,11 @@
 //! Many requests at once.
 
 use super::sim::*;
-use crate::worker::{MAX_CHECKS, MAX_HELD_BYTES, MAX_WAITERS};
+use crate::worker::admission::{MAX_CHECKS, MAX_HELD_BYTES, MAX_WAITERS};
 
 #[wasm_bindgen_test(unsupported = test)]
 fn a_burst_shares_one_check_for_each_worker_though_the_first_client_leaves() {
-    for (says, fate) in
+    for (says, outcome) in
         [(Some(allow()), Forwarded), (Some(status(403)), DENIED), (None, UNAVAILABLE)]
     {
         let mut sim = Sim::new(json!({}));
@@ -15,7 +15,7 @@ fn a_burst_shares_one_check_for_each_worker_though_the_first_client_leaves() {
         sim.leave(ids[1]);
         sim.advance(2100);
         assert_eq!(sim.metric("checks.shared"), 998);
-        assert_eq!((sim.checks(), sim.count(fate)), (2, 998));
+        assert_eq!((sim.checks(), sim.count(outcome)), (2, 998));
     }
 }
 
@@ -26,7 +26,7 @@ fn a_long_queue_is_worked_off_at_once_and_the_tick_then_slows_again() {
     sim.settle();
     sim.advance(10);
     assert_eq!(sim.count(Forwarded), 640);
-    assert_eq!(sim.world.tick_periods[&0], 100);
+    assert_eq!(sim.proxy.tick_periods[&0], 100);
 }
 
 #[wasm_bindgen_test(unsupported = test)]
@@ -59,9 +59,9 @@ fn the_bytes_held_for_open_streams_are_bounded() {
     let mut sim = Sim::new(json!({}));
     for _ in 0..MAX_HELD_BYTES / PADDING {
         let id = sim.open(get("/").with("padding", vec![0; PADDING]));
-        sim.world.client(id).headers.clear();
+        sim.proxy.client(id).headers.clear();
     }
-    assert_eq!((sim.count(Forwarded), sim.last().fate), (15, OVERLOADED));
+    assert_eq!((sim.count(Forwarded), sim.last().outcome), (15, OVERLOADED));
     sim.leave(0);
     assert_eq!(sim.ask(get("/").with("padding", vec![0; PADDING])), Forwarded);
 }
@@ -70,11 +70,11 @@ fn the_bytes_held_for_open_streams_are_bounded() {
 fn a_check_that_envoy_never_answers_still_ends() {
     let mut sim = Sim::new(json!({}));
     let id = sim.start(get("/"));
-    sim.world.checks[0].open = false;
+    sim.proxy.checks[0].open = false;
     sim.advance(3200);
-    assert_eq!(sim.fate(id), UNAVAILABLE);
+    assert_eq!(sim.outcome(id), UNAVAILABLE);
     sim.answer(0, &allow());
-    assert!(sim.world.shared.slots.is_empty());
+    assert!(sim.proxy.shared.slots.is_empty());
 }
 
 #[wasm_bindgen_test(unsupported = test)]
@@ -83,7 +83,7 @@ fn a_waiter_that_envoy_has_answered_gets_no_second_answer() {
     let id = sim.start(get("/"));
     sim.respond(id);
     sim.answer(0, &status(403));
-    assert_eq!(sim.fate(id), Held);
+    assert_eq!(sim.outcome(id), Held);
 }
 
 #[wasm_bindgen_test(unsupported = test)]
@@ -100,12 +100,12 @@ fn a_request_that_the_service_cannot_read_spoils_nothing_for_others_of_its_key()
     });
     sim.advance(200);
     assert_eq!(
-        [stranger, owner, socket].map(|id| sim.fate(id)),
+        [stranger, owner, socket].map(|id| sim.outcome(id)),
         [Answered(414, "denied"), Forwarded, Forwarded]
     );
     assert_eq!(sim.ask(get("/5/page")), Forwarded);
 
     sim.service_says(status(400));
     sim.advance(1000);
-    assert_eq!(sim.fate(socket), Closed);
+    assert_eq!(sim.outcome(socket), Closed);
 }

@@ -5,9 +5,11 @@ use std::collections::BTreeMap;
 use super::sim::{Shared, wasm_bindgen_test};
 use super::{for_seeds, pick};
 use crate::Millis;
-use crate::cache::{Cache, Dated, Key, Lookup};
-use crate::policy::Policy;
-use crate::verdict::{Judged, Packed};
+use crate::cache::entry::Entry;
+use crate::cache::{Cache, CachedVerdict, Lookup};
+use crate::model::policy::Policy;
+use crate::pipeline::key::Key;
+use crate::pipeline::verdict::{EncodedVerdict, NewVerdict};
 
 const POLICY: Policy = Policy {
     timeout: 1,
@@ -19,7 +21,7 @@ const POLICY: Policy = Policy {
 };
 
 struct Known {
-    verdict: Dated,
+    verdict: CachedVerdict,
     allows: bool,
     expires: Millis,
 }
@@ -27,7 +29,7 @@ struct Known {
 fn expected(known: Option<&Known>, now: Millis) -> Lookup {
     match known
         .filter(|known| now < known.expires)
-        .map(|known| (known, now - known.verdict.asked_at))
+        .map(|known| (known, now - known.verdict.checked_at))
     {
         Some(
             (known @ Known { allows: true, .. }, ..50)
@@ -51,25 +53,24 @@ fn the_cache_agrees_with_a_map_and_forgets_only_when_it_is_full() {
             now += rng.u64(1..4);
             let name = rng.u8(..12);
             let key = Key([name; 16]);
-            let seen = cache.read(store, key);
+            let snapshot = cache.read(store, key);
             // A check takes a while, so its verdict is written from an older view of the slot.
             let earlier =
                 views.insert(name, cache.read(store, key)).unwrap_or(cache.read(store, key));
             match rng.u8(..10) {
                 0..3 => {
                     let (allows, max_age) = (rng.bool(), rng.bool().then(|| rng.u64(..100)));
-                    let packed = Packed(step.to_le_bytes().into());
-                    cache.insert(
-                        store,
-                        &earlier,
-                        &Judged { packed: packed.clone(), allows, max_age },
-                        &POLICY,
-                        (now, now),
-                    );
+                    let encoded = EncodedVerdict(step.to_le_bytes().into());
+                    let verdict = NewVerdict { encoded: encoded.clone(), allows, max_age };
+                    cache.insert(store, earlier, Entry::new(key, &verdict, &POLICY, now), now);
                     let expires = max_age.map_or(Millis::MAX, |max_age| now + max_age);
                     model.insert(
                         name,
-                        Known { verdict: Dated { packed, asked_at: now }, allows, expires },
+                        Known {
+                            verdict: CachedVerdict { encoded, checked_at: now },
+                            allows,
+                            expires,
+                        },
                     );
                 }
                 3 => {
@@ -77,7 +78,7 @@ fn the_cache_agrees_with_a_map_and_forgets_only_when_it_is_full() {
                     model.retain(|other, known| *other != name || !known.allows);
                 }
                 _ => {
-                    let found = cache.look_up(store, &seen, &POLICY, now);
+                    let found = cache.look_up(store, &snapshot, &POLICY, now);
                     if entries == 1024 || found != Lookup::Miss {
                         assert_eq!(
                             found,
@@ -88,8 +89,7 @@ fn the_cache_agrees_with_a_map_and_forgets_only_when_it_is_full() {
                 }
             }
         }
-        let held =
-            store.slots.values().map(|(bytes, _)| crate::cache::entry::decode(bytes).count());
+        let held = store.slots.values().map(|(bytes, _)| crate::cache::entry::decode(bytes).len());
         assert!(held.sum::<usize>() <= entries as usize, "seed {seed}");
     });
 }
@@ -97,13 +97,13 @@ fn the_cache_agrees_with_a_map_and_forgets_only_when_it_is_full() {
 #[wasm_bindgen_test(unsupported = test)]
 fn a_slot_of_another_format_is_empty_and_can_be_written() {
     let (cache, store, key) = (Cache::new(4), &mut Shared::default(), Key([1; 16]));
-    let judged = Judged { packed: Packed(vec![1]), allows: true, max_age: None };
+    let verdict = NewVerdict { encoded: EncodedVerdict(vec![1]), allows: true, max_age: None };
     for _each_format in 0..2 {
-        let seen = cache.read(store, key);
-        assert_eq!(cache.look_up(store, &seen, &POLICY, 0), Lookup::Miss);
-        cache.insert(store, &seen, &judged, &POLICY, (0, 0));
-        let seen = cache.read(store, key);
-        assert!(matches!(cache.look_up(store, &seen, &POLICY, 0), Lookup::Fresh(_)));
+        let snapshot = cache.read(store, key);
+        assert_eq!(cache.look_up(store, &snapshot, &POLICY, 0), Lookup::Miss);
+        cache.insert(store, snapshot, Entry::new(key, &verdict, &POLICY, 0), 0);
+        let snapshot = cache.read(store, key);
+        assert!(matches!(cache.look_up(store, &snapshot, &POLICY, 0), Lookup::Fresh(_)));
         store.slots.get_mut(&0).unwrap().0[0] += 1;
     }
 }

@@ -8,13 +8,13 @@ fn life(mut sim: Sim, client: impl Fn() -> Client) -> u64 {
     loop {
         sim.ask(client().on(1));
         if sim.checks() > 1 {
-            return sim.world.now;
+            return sim.proxy.now;
         }
         sim.advance(100);
     }
 }
 
-fn saying(says: Says) -> Sim {
+fn saying(says: ServiceAnswer) -> Sim {
     let mut sim = Sim::new(json!({}));
     sim.service_says(says);
     sim
@@ -65,7 +65,7 @@ fn the_denial_of_an_expired_token_is_cached() {
 }
 
 #[wasm_bindgen_test(unsupported = test)]
-fn a_slow_answer_is_as_old_as_its_question() {
+fn a_slow_answer_is_as_old_as_its_check() {
     let mut sim = Sim::new(json!({}));
     sim.service_hangs();
     sim.start(get("/"));
@@ -96,8 +96,8 @@ fn no_credential_reaches_shared_data_even_if_the_answer_repeats_it() {
     assert!(values(&sim.last().response_headers, "location")[0].contains(signature));
     sim.service_says(allow());
     sim.ask(from(&token));
-    assert_eq!(sim.world.shared.slots.len(), 2);
-    for (bytes, _) in sim.world.shared.slots.values() {
+    assert_eq!(sim.proxy.shared.slots.len(), 2);
+    for (bytes, _) in sim.proxy.shared.slots.values() {
         assert!(!bytes.escape_ascii().to_string().contains(signature));
     }
 }
@@ -126,7 +126,7 @@ fn a_flood_stays_in_its_slots_and_spares_a_busy_caller() {
     (0..2000).for_each(|caller| assert_eq!(sim.ask(from(caller)), Forwarded));
     sim.ask(from("busy"));
     assert_eq!(sim.checks(), 2001);
-    assert_eq!(sim.world.shared.slots.len(), 16);
+    assert_eq!(sim.proxy.shared.slots.len(), 16);
     assert_eq!(sim.metric("cache.evictions"), 2001 - 64);
 }
 

@@ -1,10 +1,10 @@
 //! What a bad configuration is told.
 
 use super::sim::*;
-use crate::config::{Config, MAX_BYTES};
+use crate::config::{self, MAX_BYTES};
 
 fn error_of(json: &[u8]) -> String {
-    Config::load(json).err().expect("an error").to_string()
+    config::load(json).err().expect("an error").to_string()
 }
 
 /// Each line is some JSON, ` => `, and what the error must start with; `…` skips ahead.
@@ -18,7 +18,7 @@ fn check(table: &str, wrap: impl Fn(Value) -> Value) {
 }
 
 #[wasm_bindgen_test(unsupported = test)]
-fn an_error_gives_the_field_the_value_and_the_mend() {
+fn an_error_gives_the_field_the_value_and_the_hint() {
     let table = r#"
         {"acessControl": {}} => acessControl: unknown field `acessControl`…use one of `accessControl`
         {"accessControl": {}} => accessControl: missing field `cluster`…add it
@@ -111,7 +111,7 @@ fn a_bad_outbound_is_rejected() {
 fn a_file_as_people_save_it_loads_or_is_told_why_not() {
     let clean = String::from_utf8(configuration(json!({}))).unwrap();
     assert!(
-        Config::load(format!("\u{feff}{}\r\n", clean.replace(',', ",\r\n\t")).as_bytes()).is_ok()
+        config::load(format!("\u{feff}{}\r\n", clean.replace(',', ",\r\n\t")).as_bytes()).is_ok()
     );
     assert!(error_of(format!("// mine\n{clean}").as_bytes()).contains("no comments"));
     assert!(error_of(format!("{clean} x").as_bytes()).contains("not JSON"));
@@ -138,7 +138,7 @@ fn each_limit_is_reachable_and_stated_when_passed() {
     };
     let mut largest = sized(1000, 1000);
     largest.resize(MAX_BYTES, b' ');
-    assert!(Config::load(&largest).is_ok());
+    assert!(config::load(&largest).is_ok());
     largest.push(b' ');
     assert!(error_of(&largest).contains("1 MiB"));
     assert_eq!(

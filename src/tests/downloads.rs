@@ -20,16 +20,16 @@ fn the_body_and_its_type_go_with_the_check_and_into_the_key() {
         assert_eq!(sim.ask(client), Forwarded);
     }
     assert_eq!(sim.checks(), 3);
-    assert_eq!(sim.world.checks[0].body, b"token=a");
-    assert_eq!(values(&sim.world.checks[0].headers, "content-type"), ["form"]);
+    assert_eq!(sim.proxy.checks[0].body, b"token=a");
+    assert_eq!(values(&sim.proxy.checks[0].headers, "content-type"), ["form"]);
 }
 
 #[wasm_bindgen_test(unsupported = test)]
 fn no_check_is_made_on_part_of_a_body() {
     let mut sim = forwarding();
     let id = sim.start(form("0123456789"));
-    assert_eq!((sim.send_body(id, 5, false), sim.checks()), (Flow::Collect, 0));
-    assert_eq!((sim.send_body(id, 10, true), sim.checks()), (Flow::Hold, 1));
+    assert_eq!((sim.send_body(id, 5, false), sim.checks()), (Flow::CollectBody, 0));
+    assert_eq!((sim.send_body(id, 10, true), sim.checks()), (Flow::Wait, 1));
 }
 
 #[wasm_bindgen_test(unsupported = test)]
@@ -38,8 +38,8 @@ fn too_large_is_refused_as_soon_as_it_shows() {
     let declared = sim.start(form("x").with("content-length", "11"));
     let chunked = sim.start(form("x"));
     sim.send_body(chunked, 11, false);
-    assert_eq!(sim.send_body(chunked, 12, true), Flow::Hold);
-    assert_eq!([sim.fate(declared), sim.fate(chunked)], [Answered(413, "body-too-large"); 2]);
+    assert_eq!(sim.send_body(chunked, 12, true), Flow::Done);
+    assert_eq!([sim.outcome(declared), sim.outcome(chunked)], [Answered(413, "body-too-large"); 2]);
 }
 
 #[wasm_bindgen_test(unsupported = test)]
@@ -47,10 +47,10 @@ fn a_body_that_never_comes_gets_408_and_the_log_names_the_option() {
     let mut sim = forwarding();
     let id = sim.start(form("x"));
     sim.advance(9900);
-    assert_eq!(sim.fate(id), Held);
+    assert_eq!(sim.outcome(id), Held);
     sim.advance(100);
-    assert_eq!(sim.fate(id), Answered(408, "body-timeout"));
-    assert!(sim.world.log[0].contains("allow_on_headers_stop_iteration"));
+    assert_eq!(sim.outcome(id), Answered(408, "body-timeout"));
+    assert!(sim.proxy.log[0].contains("allow_on_headers_stop_iteration"));
 }
 
 #[wasm_bindgen_test(unsupported = test)]
@@ -58,24 +58,24 @@ fn a_websocket_has_no_body_to_wait_for() {
     let mut sim = forwarding();
     let id = sim.start(get("/").with("upgrade", "websocket").body("frames"));
     sim.settle();
-    assert_eq!(sim.fate(id), Forwarded);
+    assert_eq!(sim.outcome(id), Forwarded);
 }
 
 #[wasm_bindgen_test(unsupported = test)]
 fn any_other_body_is_held_until_the_verdict() {
     let mut sim = Sim::new(json!({}));
     let id = sim.start(form("upload"));
-    assert_eq!(sim.send_body(id, 3, false), Flow::Hold);
+    assert_eq!(sim.send_body(id, 3, false), Flow::Wait);
     sim.settle();
     assert_eq!(sim.send_body(id, 3, true), Flow::Continue);
-    assert!(sim.world.checks[0].body.is_empty());
+    assert!(sim.proxy.checks[0].body.is_empty());
 }
 
 #[wasm_bindgen_test(unsupported = test)]
 fn stalled_bodies_are_bounded_and_crowd_out_nothing_else() {
     let mut sim = forwarding();
-    (0..=crate::worker::MAX_COLLECTING).for_each(|_| _ = sim.start(form("x")));
-    assert_eq!([sim.last().fate, sim.ask(get("/"))], [OVERLOADED, Forwarded]);
+    (0..=crate::worker::admission::MAX_COLLECTING).for_each(|_| _ = sim.start(form("x")));
+    assert_eq!([sim.last().outcome, sim.ask(get("/"))], [OVERLOADED, Forwarded]);
     sim.advance(10_200);
     assert_eq!(sim.ask(form("x")), Forwarded);
 }

@@ -5,12 +5,12 @@ use std::net::Ipv4Addr;
 use super::sim::*;
 use super::targets::spell;
 use super::{for_seeds, pick};
-use crate::config::Config;
-use crate::guard::guard;
-use crate::target::Target;
+use crate::config;
+use crate::http::target::Target;
+use crate::pipeline::guard::guard;
 
 fn passes(entry: &Value, uri: &str) -> bool {
-    let config = Config::load(&configuration(json!({"targets": {"allow": [entry]}}))).unwrap();
+    let config = config::load(&configuration(json!({"targets": {"allow": [entry]}}))).unwrap();
     guard(&config.targets, Target::parse(uri.as_bytes(), 8085).unwrap()).is_ok()
 }
 
@@ -118,7 +118,7 @@ fn a_range_passes_an_address_in_any_spelling_just_if_arithmetic_says_so() {
 #[wasm_bindgen_test(unsupported = test)]
 fn an_https_entry_is_reached_by_tls_or_not_at_all() {
     let gpu = json!({"host": "gpu.test", "ports": [443], "scheme": "https"});
-    let reached_by = |allow: Value, says: Says| {
+    let reached_by = |allow: Value, says: ServiceAnswer| {
         let targets = json!({"allow": allow, "schemeHeader": "x-scheme"});
         let outbounds = json!([{"name": "gpu", "host": "gpu.test", "port": 443}]);
         let mut sim = Sim::new(json!({"targets": targets, "outbounds": outbounds}));
@@ -130,8 +130,8 @@ fn an_https_entry_is_reached_by_tls_or_not_at_all() {
         assert_eq!(reached_by(json!([gpu]), allow_to(uri)), by_tls, "{uri}");
     }
     for uri in ["http://gpu.test:443", "ws://gpu.test:443", "gpu.test"] {
-        let (fate, _) = reached_by(json!([gpu]), allow_to(uri));
-        assert_eq!(fate, Answered(502, "target-not-allowed"), "{uri}");
+        let (outcome, _) = reached_by(json!([gpu]), allow_to(uri));
+        assert_eq!(outcome, Answered(502, "target-not-allowed"), "{uri}");
     }
     assert_eq!(reached_by(json!([gpu]), allow_user("1")), by_tls, "an outbound");
     let behind_a_wider_entry = json!([{"host": "*"}, gpu]);

@@ -16,7 +16,7 @@ struct History {
     /// For each caller: the last time that the service would have allowed it.
     granted_until: [Millis; CALLERS],
     /// What the service decided as each check reached it, not yet delivered.
-    in_flight: BTreeMap<usize, Says>,
+    in_flight: BTreeMap<usize, ServiceAnswer>,
     decided: usize,
     /// The caller and start of each request that is still held.
     held: BTreeMap<u32, (usize, Millis)>,
@@ -25,7 +25,7 @@ struct History {
 impl History {
     fn decide(&mut self) {
         for check in self.decided..self.sim.checks() {
-            let caller = self.sim.world.checks[check].path.rsplit('/').next().unwrap();
+            let caller = self.sim.proxy.checks[check].path.rsplit('/').next().unwrap();
             let says = match self.granted_until[caller.parse::<usize>().unwrap()] {
                 Millis::MAX => allow_user(caller).and("host", format!("unit-{caller}")),
                 _ => status(403),
@@ -36,11 +36,12 @@ impl History {
     }
 
     fn audit(&mut self, seed: u64) {
-        let now = self.sim.world.now;
+        let now = self.sim.proxy.now;
         self.held.retain(|id, (caller, began)| {
-            let client = &self.sim.world.clients[*id as usize];
-            if client.fate == Forwarded {
-                let life = ALLOW_FOR + if client.note.contains("stale") { STALE_FOR } else { 0 };
+            let client = &self.sim.proxy.clients[*id as usize];
+            if client.outcome == Forwarded {
+                let life =
+                    ALLOW_FOR + if client.log_fields.contains("stale") { STALE_FOR } else { 0 };
                 assert!(*began <= self.granted_until[*caller].saturating_add(life), "seed {seed}");
                 assert_eq!(
                     values(&client.headers, "x-user-id"),
@@ -49,8 +50,11 @@ impl History {
                 );
                 assert_eq!(values(&client.headers, ":authority"), [format!("unit-{caller}:8085")]);
             }
-            assert!(client.fate != Held || now < *began + TIMEOUT + 200, "seed {seed}: it hangs");
-            client.fate == Held
+            assert!(
+                client.outcome != Held || now < *began + TIMEOUT + 200,
+                "seed {seed}: it hangs"
+            );
+            client.outcome == Held
         });
     }
 }
@@ -68,7 +72,7 @@ fn no_history_gives_a_wrong_allow_a_wrong_unit_or_a_hung_request() {
             History { sim, granted_until: [Millis::MAX; CALLERS], in_flight, decided: 0, held };
         for _ in 0..600 {
             let History { sim, granted_until, in_flight, held, .. } = &mut history;
-            let (caller, now) = (rng.usize(..CALLERS), sim.world.now);
+            let (caller, now) = (rng.usize(..CALLERS), sim.proxy.now);
             match rng.u8(..20) {
                 0..6 => {
                     _ = held.insert(
@@ -77,7 +81,7 @@ fn no_history_gives_a_wrong_allow_a_wrong_unit_or_a_hung_request() {
                     )
                 }
                 6..12 => {
-                    in_flight.retain(|check, _| sim.world.checks[*check].open);
+                    in_flight.retain(|check, _| sim.proxy.checks[*check].open);
                     if let Some(check) = rng.choice(in_flight.keys().copied()) {
                         sim.answer(
                             check,
@@ -87,10 +91,10 @@ fn no_history_gives_a_wrong_allow_a_wrong_unit_or_a_hung_request() {
                 }
                 12 => granted_until[caller] = granted_until[caller].min(now),
                 13 if rng.u8(..3) == 0 => granted_until[caller] = Millis::MAX,
-                14 if !sim.world.clients.is_empty() => {
-                    sim.leave(rng.u32(..sim.world.clients.len() as u32))
+                14 if !sim.proxy.clients.is_empty() => {
+                    sim.leave(rng.u32(..sim.proxy.clients.len() as u32))
                 }
-                15 => sim.world.shared.contended = rng.usize(..12),
+                15 => sim.proxy.shared.contended = rng.usize(..12),
                 _ => sim.advance(rng.u64(..200)),
             }
             history.decide();

@@ -13,7 +13,7 @@ fn the_check_is_the_clients_request_with_only_the_listed_and_trace_headers() {
     let mut sim = Sim::new(json!({}));
     let client = request("DELETE", "/a/%70?x=1").with("authorization", "t").with("cookie", "c");
     sim.ask(client.with("x-request-id", "id").with("x-b3-traceid", "b3").with("b3", b"\xff"));
-    let check = &sim.world.checks[0];
+    let check = &sim.proxy.checks[0];
     assert_eq!(check.path, "/api/auth/a/%70?x=1");
     let names: Vec<_> = check.headers.iter().map(|(name, _)| name).collect();
     assert_eq!(names, [":method", ":authority", "authorization", "x-request-id", "x-b3-traceid"]);
@@ -62,7 +62,7 @@ fn check_query_replaces_the_clients_value_on_the_check_alone_and_is_in_the_key()
     sim.ask(get("/?c%75id=2&a=b").with("x-unit", "7&cuid=8"));
     assert_eq!(sim.upstream(":path"), ["/?c%75id=2&a=b"]);
     sim.ask(get("/?cuid=2&a=b"));
-    let paths: Vec<_> = sim.world.checks.iter().map(|check| &check.path).collect();
+    let paths: Vec<_> = sim.proxy.checks.iter().map(|check| &check.path).collect();
     assert_eq!(paths, ["/api/auth/?a=b&cuid=7%26cuid%3D8", "/api/auth/?a=b"]);
 }
 

@@ -2,14 +2,14 @@
 
 use super::sim::*;
 
-fn rewrite(prefix: &str, change: Value, path: &str) -> Result<String, Fate> {
+fn rewrite(prefix: &str, change: Value, path: &str) -> Result<String, Outcome> {
     let tags = json!({"t": {"query": "t"}});
     let matcher = json!({"path": {"prefix": prefix}});
     let mut sim =
         Sim::with_rule(json!({"match": matcher, "tags": tags, "modify": {"path": change}}));
-    let fate = sim.ask(get(path));
-    assert_eq!(sim.world.checks[0].path, format!("/api/auth{path}"));
-    if fate == Forwarded { Ok(sim.upstream(":path").concat()) } else { Err(fate) }
+    let outcome = sim.ask(get(path));
+    assert_eq!(sim.proxy.checks[0].path, format!("/api/auth{path}"));
+    if outcome == Forwarded { Ok(sim.upstream(":path").concat()) } else { Err(outcome) }
 }
 
 #[wasm_bindgen_test(unsupported = test)]

@@ -54,14 +54,14 @@ fn targets() {
 #[wasm_bindgen_test(unsupported = test)]
 fn cache_entries() {
     let entry = crate::cache::entry::Entry {
-        key: &[0; 16],
-        verdict: &[1, 200, 3, 0, 0],
+        key: crate::pipeline::key::Key([0; 16]),
+        verdict: crate::pipeline::verdict::EncodedVerdict(vec![1, 200, 3, 0, 0]),
         allows: true,
         reused: false,
-        asked_at: 5,
+        checked_at: 5,
         max_age: Some(9000),
         useful_for: 9000,
         retry_at: 0,
     };
-    mutate(&[&crate::cache::entry::encode(&[entry, entry])], fuzzing::cache_entry);
+    mutate(&[&crate::cache::entry::encode(&[entry.clone(), entry])], fuzzing::cache_entry);
 }

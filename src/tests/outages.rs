@@ -1,7 +1,7 @@
 //! A service that fails.
 
 use super::sim::*;
-use crate::verdict::Failure;
+use crate::pipeline::verdict::Failure;
 
 /// The caller `known` has an allow that has just gone stale.
 fn with_a_stale_caller() -> Sim {
@@ -16,7 +16,7 @@ fn a_stale_allow_serves_only_known_callers_and_only_for_stale_for() {
     let mut sim = with_a_stale_caller();
     sim.service_says(status(500));
     assert_eq!([sim.ask(from("new")), sim.ask(from("known"))], [UNAVAILABLE, Forwarded]);
-    assert!(sim.last().note.contains("cache=stale"));
+    assert!(sim.last().log_fields.contains("cache=stale"));
     sim.advance(59_999);
     assert_eq!(sim.ask(from("known")), Forwarded);
     sim.advance(1);
@@ -25,11 +25,11 @@ fn a_stale_allow_serves_only_known_callers_and_only_for_stale_for() {
 
 #[wasm_bindgen_test(unsupported = test)]
 fn a_healthy_service_is_asked_and_its_deny_ends_a_stale_allow_at_once() {
-    for (says, fate) in [(status(403), DENIED), (status(200), Answered(502, "no-target"))] {
+    for (says, outcome) in [(status(403), DENIED), (status(200), Answered(502, "no-target"))] {
         let mut sim = with_a_stale_caller();
         sim.service_says(says);
-        sim.world.shared.contended = 100;
-        assert_eq!(sim.ask(from("known")), fate);
+        sim.proxy.shared.contended = 100;
+        assert_eq!(sim.ask(from("known")), outcome);
         sim.advance(2000);
         sim.service_says(status(500));
         assert_eq!(sim.ask(from("known")), UNAVAILABLE);
@@ -43,7 +43,7 @@ fn a_deny_on_one_worker_reaches_a_request_that_waits_on_another() {
     sim.start(from("known").on(1));
     sim.answer(2, &status(403));
     sim.answer(1, &status(500));
-    assert_eq!(sim.fate(waiting), DENIED);
+    assert_eq!(sim.outcome(waiting), DENIED);
 }
 
 #[wasm_bindgen_test(unsupported = test)]
@@ -63,7 +63,7 @@ fn a_known_caller_waits_for_a_hung_service_once() {
     sim.service_hangs();
     let first = sim.start(from("known"));
     sim.advance(2000);
-    assert_eq!(sim.fate(first), Forwarded);
+    assert_eq!(sim.outcome(first), Forwarded);
     sim.leave(first);
     for _ in 0..500 {
         assert_eq!(sim.ask(from("known")), Forwarded);
@@ -96,7 +96,7 @@ fn known_callers_come_back_to_the_service_spread_out() {
         sim.checks() - before
     };
     everyone_asks(&mut sim);
-    sim.service_says(made_up(503));
+    sim.service_says(local_reply(503));
     (0..30).for_each(|_| _ = everyone_asks(&mut sim));
     sim.service_says(allow());
     let each_second: Vec<_> = (0..10).map(|_| everyone_asks(&mut sim)).collect();
@@ -108,15 +108,15 @@ fn known_callers_come_back_to_the_service_spread_out() {
 fn a_missing_cluster_shows_in_a_gauge_and_a_few_log_lines_until_it_comes() {
     let gauge = "access_control.failing.cluster.acs.cause.no-cluster";
     let mut sim = Sim::new(json!({}));
-    sim.world.dispatch_fails = Some(Failure::NoCluster);
+    sim.proxy.dispatch_fails = Some(Failure::NoCluster);
     for _ in 0..150 {
         assert_eq!(sim.ask(get("/")), UNAVAILABLE);
         sim.advance(100);
     }
-    assert_eq!((sim.metric(gauge), sim.world.log.len()), (1, 2));
-    assert!(sim.world.log[1].contains("\"acs\"") && sim.world.log[1].contains("99 more"));
+    assert_eq!((sim.metric(gauge), sim.proxy.log.len()), (1, 2));
+    assert!(sim.proxy.log[1].contains("\"acs\"") && sim.proxy.log[1].contains("99 more"));
 
-    sim.world.dispatch_fails = None;
+    sim.proxy.dispatch_fails = None;
     assert_eq!(sim.ask(get("/").on(1)), Forwarded);
     sim.advance(100);
     assert_eq!(sim.metric(gauge), 0);

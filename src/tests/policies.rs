@@ -2,10 +2,10 @@
 
 use super::sim::*;
 
-fn timeout(fields: Value, route_policy: Option<&'static str>) -> Result<u64, Fate> {
+fn timeout(fields: Value, route_policy: Option<&'static str>) -> Result<u64, Outcome> {
     let mut sim = Sim::new(fields);
-    let fate = sim.ask(Client { route_policy, ..get("/") });
-    sim.world.checks.first().map(|check| check.timeout).ok_or(fate)
+    let outcome = sim.ask(Client { route_policy, ..get("/") });
+    sim.proxy.checks.first().map(|check| check.timeout).ok_or(outcome)
 }
 
 #[wasm_bindgen_test(unsupported = test)]
@@ -47,5 +47,5 @@ fn a_strict_route_is_not_served_by_a_lenient_routes_entry_or_check() {
 
     let (patient, hasty) = (sim.start(from("new")), sim.start(strict(from("new"))));
     sim.advance(200);
-    assert_eq!([sim.fate(patient), sim.fate(hasty)], [Held, UNAVAILABLE]);
+    assert_eq!([sim.outcome(patient), sim.outcome(hasty)], [Held, UNAVAILABLE]);
 }

@@ -20,9 +20,9 @@ fn a_change_closes_a_stream_within_recheck_every_plus_allow_for() {
         sim.ask(from(seed).on(1));
         sim.service_says(says.clone());
         sim.advance(40_000);
-        assert_eq!(sim.fate(socket), Closed, "seed {seed}");
+        assert_eq!(sim.outcome(socket), Closed, "seed {seed}");
         assert_eq!(sim.metric(&format!("streams.closed.cause.{cause}")), 1);
-        assert!(sim.world.clients[0].note.contains(&format!("reason=closed-{cause}")));
+        assert!(sim.proxy.clients[0].log_fields.contains(&format!("reason=closed-{cause}")));
     });
 }
 
@@ -63,7 +63,7 @@ fn revoking_half_of_many_streams_closes_that_half() {
         Some(if check.path.ends_with('1') { status(403) } else { allow() })
     });
     sim.advance(3000);
-    assert!((0..3000).all(|n| sim.fate(n) == if n % 2 == 1 { Closed } else { Forwarded }));
+    assert!((0..3000).all(|n| sim.outcome(n) == if n % 2 == 1 { Closed } else { Forwarded }));
 }
 
 #[wasm_bindgen_test(unsupported = test)]
@@ -74,10 +74,10 @@ fn a_failing_service_closes_nothing_until_the_grace_has_passed() {
     for says in [status(500), allow(), status(500)] {
         sim.service_says(says);
         sim.advance(299_000);
-        assert_eq!(sim.fate(socket), Forwarded);
+        assert_eq!(sim.outcome(socket), Forwarded);
     }
     sim.advance(10_000 + 30_000);
-    assert_eq!((sim.fate(socket), sim.metric("streams.closed.cause.unavailable")), (Closed, 1));
+    assert_eq!((sim.outcome(socket), sim.metric("streams.closed.cause.unavailable")), (Closed, 1));
 }
 
 #[wasm_bindgen_test(unsupported = test)]
@@ -96,7 +96,7 @@ fn a_recheck_asks_what_the_client_sent_and_zero_turns_it_off() {
     let mut sim = Sim::with_rule(json!({ "modify": modify }));
     sim.open(from("a"));
     sim.advance(60_000);
-    assert_eq!(sim.world.checks[1].headers, sim.world.checks[0].headers);
+    assert_eq!(sim.proxy.checks[1].headers, sim.proxy.checks[0].headers);
 
     let mut sim = Sim::with_defaults(json!({"recheckEvery": "0s"}));
     sim.open(get("/"));
@@ -111,5 +111,5 @@ fn a_flood_of_requests_does_not_hold_up_a_revocation() {
     sim.service_decides(|check| check.path.ends_with("socket").then(|| status(403)));
     (0..2000).for_each(|caller| _ = sim.start(from(caller)));
     sim.advance(40_000);
-    assert_eq!((sim.last().fate, sim.fate(socket)), (OVERLOADED, Closed));
+    assert_eq!((sim.last().outcome, sim.outcome(socket)), (OVERLOADED, Closed));
 }

@@ -4,9 +4,9 @@ use std::net::{Ipv4Addr, Ipv6Addr};
 
 use super::sim::wasm_bindgen_test;
 use super::{for_seeds, pick};
-use crate::target::{Flaw, Target};
+use crate::http::target::{Target, TargetError};
 
-fn read(uri: &str) -> Result<String, Flaw> {
+fn read(uri: &str) -> Result<String, TargetError> {
     let target = Target::parse(uri.as_bytes(), 8085)?;
     Ok(format!("{}://{}", target.scheme(), target.authority()))
 }
@@ -36,10 +36,10 @@ fn each_form_of_address_has_one_spelling() {
 #[wasm_bindgen_test(unsupported = test)]
 fn an_address_that_could_mislead_is_unusable() {
     for uri in ["user@unit", "http://a:b@unit", "http://@unit", "http://good.svc:80@evil"] {
-        assert_eq!(read(uri), Err(Flaw::UserInfo), "{uri}");
+        assert_eq!(read(uri), Err(TargetError::UserInfo), "{uri}");
     }
     for uri in ["ftp://unit", "file:///etc/passwd", "://unit", "unix:///run/a.sock"] {
-        assert_eq!(read(uri), Err(Flaw::Scheme), "{uri}");
+        assert_eq!(read(uri), Err(TargetError::Scheme), "{uri}");
     }
     let malformed = [
         "",
@@ -70,7 +70,7 @@ fn an_address_that_could_mislead_is_unusable() {
         "unit:80:80",
     ];
     for uri in malformed.into_iter().chain([&*"a".repeat(64), &"a.".repeat(128)]) {
-        assert_eq!(read(uri), Err(Flaw::Malformed), "{uri}");
+        assert_eq!(read(uri), Err(TargetError::Malformed), "{uri}");
     }
 }
 

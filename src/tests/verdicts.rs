@@ -11,7 +11,10 @@ fn an_allow_sets_the_target_and_every_identity_header() {
         assert_eq!(sim.upstream(":authority"), [UNIT]);
         assert_eq!(sim.upstream("x-user-name"), [r"Jos\xe9"]);
         assert_eq!(sim.upstream("x-user-email"), [""]);
-        assert_eq!(sim.last().note, format!("rule=default cache={source} reason=- target={UNIT}"));
+        assert_eq!(
+            sim.last().log_fields,
+            format!("rule=default cache={source} reason=- target={UNIT}")
+        );
     }
     assert_eq!(sim.metric("requests.rule.default.outcome.allowed"), 2);
 }
@@ -61,9 +64,9 @@ fn only_200_allows_and_only_3xx_and_4xx_deny() {
 fn each_failure_is_counted_by_cause_and_none_is_cached() {
     let mut sim = Sim::new(json!({}));
     let failures = [
-        (Says::default(), "unreachable", 1),
-        (made_up(503), "unreachable", 2),
-        (made_up(504), "timeout", 1),
+        (ServiceAnswer::default(), "unreachable", 1),
+        (local_reply(503), "unreachable", 2),
+        (local_reply(504), "timeout", 1),
         (status(503), "bad-status", 1),
     ];
     for (says, cause, count) in failures {
@@ -99,8 +102,8 @@ fn a_refused_address_is_logged_and_not_shown() {
         assert_eq!(body["reason"], reason);
         assert!(!body.to_string().contains("169") && !body.to_string().contains("secret"));
     }
-    assert!(sim.world.log[0].contains("169.254.169.254:8085"));
-    assert!(!sim.world.log[2].contains("secret"));
+    assert!(sim.proxy.log[0].contains("169.254.169.254:8085"));
+    assert!(!sim.proxy.log[2].contains("secret"));
 }
 
 #[wasm_bindgen_test(unsupported = test)]

@@ -1,72 +1,63 @@
-//! The checks under way, and who waits for each.
+//! The checks in flight, and who waits for each.
 
 use hashbrown::HashMap;
 
-use super::host::{CheckId, StreamId};
+use super::admission::Permit;
+use super::proxy::{CheckId, StreamId};
 use crate::Millis;
-use crate::cache::{Key, Seen};
-use crate::credentials::Credentials;
-use crate::policy::Policy;
-use crate::way::Plan;
+use crate::cache::SlotSnapshot;
+use crate::model::policy::Policy;
+use crate::pipeline::credentials::Credentials;
+use crate::pipeline::key::Key;
 
-pub const MAX_CHECKS: usize = 1024;
-/// Rechecks under way. They may take the checks past their bound, so that no flood of requests
-/// can hold up a revocation, and are too few to shut requests out.
-pub const MAX_RECHECKS: usize = 512;
-/// Clients that leave stay listed until their check ends, so the lists need a bound of their own.
-const MAX_LISTED: usize = 1 << 20;
-
-pub struct Pending {
-    pub seen: Seen,
+pub struct InFlight {
+    /// What other requests must have in common with it to share it. The timeout is a part, so that
+    /// no request waits longer than its own policy says.
+    pub shared_by: Option<(Key, Millis)>,
+    pub snapshot: SlotSnapshot,
     pub policy: Policy,
-    pub asked_at: Millis,
+    pub sent_at: Millis,
     pub credentials: Credentials,
     pub waiters: Vec<StreamId>,
+    /// A recheck has none, as its stream holds one.
+    pub _place: Option<Permit>,
 }
 
 #[derive(Default)]
 pub struct Checks {
-    pending: HashMap<CheckId, Pending>,
-    /// With the timeout, so that no request waits longer than its own policy says.
-    by_key: HashMap<(Key, Millis), CheckId>,
-    listed: usize,
+    in_flight: HashMap<CheckId, InFlight>,
+    shared: HashMap<(Key, Millis), CheckId>,
 }
 
 impl Checks {
-    pub fn count(&self) -> usize {
-        self.pending.len()
+    pub fn find(&self, shared_by: Option<(Key, Millis)>) -> Option<CheckId> {
+        self.shared.get(&shared_by?).copied()
     }
 
-    pub fn is_crowded(&self) -> bool {
-        self.listed >= MAX_LISTED
+    pub fn start(&mut self, id: CheckId, check: InFlight) {
+        self.shared.extend(check.shared_by.map(|shared_by| (shared_by, id)));
+        self.in_flight.insert(id, check);
     }
 
-    pub fn find(&self, plan: &Plan) -> Option<CheckId> {
-        self.by_key.get(&(plan.key, plan.policy.timeout)).copied()
-    }
-
-    pub fn start(&mut self, id: CheckId, pending: Pending) {
-        self.by_key.insert((pending.seen.key, pending.policy.timeout), id);
-        self.pending.insert(id, pending);
-    }
-
-    pub fn join(&mut self, id: CheckId, stream: StreamId) {
-        if let Some(pending) = self.pending.get_mut(&id) {
-            pending.waiters.push(stream);
-            self.listed += 1;
+    /// Clients that have left are dropped from the list whenever it would grow.
+    pub fn join(&mut self, id: CheckId, stream: StreamId, is_there: impl Fn(&StreamId) -> bool) {
+        let Some(InFlight { waiters, .. }) = self.in_flight.get_mut(&id) else { return };
+        if waiters.len() == waiters.capacity() {
+            waiters.retain(is_there);
+            waiters.reserve(waiters.len());
         }
+        waiters.push(stream);
     }
 
-    pub fn finish(&mut self, id: CheckId) -> Option<Pending> {
-        let pending = self.pending.remove(&id)?;
-        self.by_key.remove(&(pending.seen.key, pending.policy.timeout));
-        self.listed -= pending.waiters.len();
-        Some(pending)
+    pub fn finish(&mut self, id: CheckId) -> Option<InFlight> {
+        let check = self.in_flight.remove(&id)?;
+        check.shared_by.and_then(|shared_by| self.shared.remove(&shared_by));
+        Some(check)
     }
 
     /// Those that timed out before `time`.
     pub fn overdue(&self, time: Millis) -> Vec<CheckId> {
-        let late = |pending: &Pending| pending.asked_at + pending.policy.timeout < time;
-        self.pending.iter().filter(|(_, pending)| late(pending)).map(|(id, _)| *id).collect()
+        let late = |check: &InFlight| check.sent_at + check.policy.timeout < time;
+        self.in_flight.iter().filter(|(_, check)| late(check)).map(|(id, _)| *id).collect()
     }
 }

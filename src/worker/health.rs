@@ -1,7 +1,8 @@
 //! What a worker's last check says about the service.
 
+use super::context::Context;
 use crate::Millis;
-use crate::verdict::Failure;
+use crate::pipeline::verdict::Failure;
 
 /// After this long, a timeout no longer says anything about the service.
 const MEMORY: Millis = 30_000;
@@ -16,13 +17,11 @@ pub struct Health {
 }
 
 impl Health {
-    /// Returns whether the gauge should be set.
-    pub fn record(&mut self, failure: Option<Failure>, now: Millis) -> bool {
-        let is_news = failure.or(self.last).is_some() || now >= self.at + REPEAT;
-        if is_news {
-            *self = Self { last: failure, at: now };
+    pub fn record(&mut self, cx: &mut Context, failure: Option<Failure>) {
+        if failure.or(self.last).is_some() || cx.now >= self.at + REPEAT {
+            *self = Self { last: failure, at: cx.now };
+            cx.metrics.show_health(cx.proxy, failure);
         }
-        is_news
     }
 
     pub fn is_failing(&self) -> bool {

@@ -3,12 +3,11 @@
 
 use hashbrown::HashMap;
 
-use super::host::{Host, MetricId, MetricKind};
-use super::recheck::Closure;
+use super::proxy::{MetricId, MetricKind, Proxy};
 use crate::Millis;
-use crate::config::Config;
-use crate::refusal::Reason;
-use crate::verdict::Failure;
+use crate::http::refusal::Reason;
+use crate::model::Config;
+use crate::pipeline::verdict::Failure;
 
 /// Stands for the rule where none matched. No rule's name can start so.
 pub const NO_RULE: &str = "_none";
@@ -18,6 +17,28 @@ pub enum Outcome {
     Allowed,
     Denied,
     Refused(Reason),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum CloseCause {
+    Denied,
+    IdentityChanged,
+    TargetChanged,
+    Unavailable,
+}
+
+impl CloseCause {
+    pub const ALL: [Self; 4] =
+        [Self::Denied, Self::IdentityChanged, Self::TargetChanged, Self::Unavailable];
+
+    pub fn code(self) -> &'static str {
+        match self {
+            Self::Denied => "denied",
+            Self::IdentityChanged => "identity-changed",
+            Self::TargetChanged => "target-changed",
+            Self::Unavailable => "unavailable",
+        }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -33,7 +54,7 @@ pub enum Event {
     CheckShared,
     CheckFailed(Failure),
     Recheck,
-    Closed(Closure),
+    Closed(CloseCause),
 }
 
 pub struct Metrics {
@@ -58,14 +79,12 @@ impl Outcome {
 }
 
 impl Event {
-    fn define(self, host: &mut impl Host, config: &Config) -> MetricId {
+    fn define(self, proxy: &mut dyn Proxy, config: &Config) -> MetricId {
         let name: &[&str] = match self {
-            Self::Request(rule, outcome) => &[
-                "requests.rule.",
-                config.rule_name(rule).unwrap_or(NO_RULE),
-                ".outcome.",
-                outcome.code(),
-            ],
+            Self::Request(rule, outcome) => {
+                let rule = config.rule_name(rule).unwrap_or(NO_RULE);
+                &["requests.rule.", rule, ".outcome.", outcome.code()]
+            }
             Self::Hit => &["cache.hits"],
             Self::Miss => &["cache.misses"],
             Self::StaleUse => &["cache.stale"],
@@ -75,34 +94,36 @@ impl Event {
             Self::CheckShared => &["checks.shared"],
             Self::CheckFailed(failure) => &["checks.failed.cause.", failure.code()],
             Self::Recheck => &["streams.rechecks"],
-            Self::Closed(closure) => &["streams.closed.cause.", closure.code()],
+            Self::Closed(cause) => &["streams.closed.cause.", cause.code()],
         };
-        define(host, MetricKind::Counter, name)
+        define(proxy, MetricKind::Counter, name)
     }
 }
 
-fn define(host: &mut impl Host, kind: MetricKind, name: &[&str]) -> MetricId {
-    host.define_metric(kind, &["cu_router.", &name.concat()].concat())
+fn define(proxy: &mut dyn Proxy, kind: MetricKind, name: &[&str]) -> MetricId {
+    proxy.define_metric(kind, &["cu_router.", &name.concat()].concat())
 }
 
 impl Metrics {
-    pub fn new(host: &mut impl Host, config: &Config) -> Self {
+    pub fn new(proxy: &mut dyn Proxy, config: &Config) -> Self {
         use Event::*;
         // Made now, so that Prometheus sees each at zero before its first event.
         let plain = [Hit, Miss, StaleUse, Eviction, Invalidation, CheckSent, CheckShared, Recheck];
-        let events =
-            plain.into_iter().chain(Failure::ALL.map(CheckFailed)).chain(Closure::ALL.map(Closed));
+        let events = plain
+            .into_iter()
+            .chain(Failure::ALL.map(CheckFailed))
+            .chain(CloseCause::ALL.map(Closed));
         let legal = |c: char| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' };
         let cluster: String = config.access_control.cluster.chars().map(legal).collect();
         Self {
             counts: HashMap::new(),
-            counters: events.map(|event| (event, event.define(host, config))).collect(),
-            duration: define(host, MetricKind::Histogram, &["checks.duration_ms"]),
+            counters: events.map(|event| (event, event.define(proxy, config))).collect(),
+            duration: define(proxy, MetricKind::Histogram, &["checks.duration_ms"]),
             failing: Failure::ALL.map(|cause| {
                 let name = ["access_control.failing.cluster.", &cluster, ".cause.", cause.code()];
-                define(host, MetricKind::Gauge, &name)
+                define(proxy, MetricKind::Gauge, &name)
             }),
-            open: define(host, MetricKind::Gauge, &["streams.open"]),
+            open: define(proxy, MetricKind::Gauge, &["streams.open"]),
             shown_open: 0,
         }
     }
@@ -111,26 +132,26 @@ impl Metrics {
         *self.counts.entry(event).or_default() += 1;
     }
 
-    pub fn time_check(&self, host: &mut impl Host, took: Millis) {
-        host.record_metric(self.duration, took);
+    pub fn time_check(&self, proxy: &mut dyn Proxy, took: Millis) {
+        proxy.record_metric(self.duration, took);
     }
 
     /// Each worker adds its own share, to the gauge of open streams too.
-    pub fn publish(&mut self, host: &mut impl Host, config: &Config, open_streams: usize) {
+    pub fn publish(&mut self, proxy: &mut dyn Proxy, config: &Config, open_streams: usize) {
         for (event, count) in self.counts.drain() {
-            let id = *self.counters.entry(event).or_insert_with(|| event.define(host, config));
-            host.add_to_metric(id, count);
+            let id = *self.counters.entry(event).or_insert_with(|| event.define(proxy, config));
+            proxy.add_to_metric(id, count);
         }
         if open_streams != self.shown_open {
-            host.add_to_metric(self.open, open_streams as i64 - self.shown_open as i64);
+            proxy.add_to_metric(self.open, open_streams as i64 - self.shown_open as i64);
             self.shown_open = open_streams;
         }
     }
 
     /// Set, not added up: the last check on any worker speaks for all.
-    pub fn show_health(&self, host: &mut impl Host, failure: Option<Failure>) {
+    pub fn show_health(&self, proxy: &mut dyn Proxy, failure: Option<Failure>) {
         for (cause, id) in Failure::ALL.into_iter().zip(self.failing) {
-            host.record_metric(id, (failure == Some(cause)).into());
+            proxy.record_metric(id, (failure == Some(cause)).into());
         }
     }
 }

@@ -1,160 +1,224 @@
 //! One Envoy worker's share of the job: the streams it holds and the checks they wait for.
-//! Events come in with the time; everything else goes through `Host`.
 //!
-//! `admit` takes a request to its verdict, `body` collects what a check needs, `asking` deals with
-//! the service, `outcome` acts on a verdict, and `recheck` watches streams that stay open.
+//! The world, its clock included, is reached through `Proxy`. For each event the
+//! worker takes the stream out of its table, has `decide` or `recheck` name the next `Step`, and
+//! hands that to `step::act`. A stream that has had its answer is not put back, which is why each
+//! gets exactly one outcome.
 
-mod admit;
-mod asking;
-mod body;
+pub mod admission;
 mod checks;
+mod context;
+mod decide;
 mod health;
-pub mod host;
 mod metrics;
-mod outcome;
+pub mod proxy;
 mod recheck;
+mod step;
 mod stream;
+mod verdicts;
 mod warnings;
 
 use std::collections::VecDeque;
 use std::rc::Rc;
 
+use hashbrown::HashMap;
+
 use crate::Millis;
-use crate::cache::{Cache, Dated, KeyMaker};
-use crate::config::Config;
-use crate::verdict::Failure;
-use checks::Checks;
-use health::Health;
-use host::{Host, StreamId};
+use crate::cache::Cache;
+use crate::http::headers::Headers;
+use crate::http::request::Request;
+use crate::model::Config;
+use crate::pipeline::key::KeyHasher;
+use crate::pipeline::verdict::Answer;
+use crate::pipeline::{self, Trace};
+use context::Context;
+use decide::{Decider, StreamEvent};
 use metrics::{Event, Metrics};
-use stream::{State, Streams};
+use proxy::{CheckId, Proxy, StreamId};
+pub use step::Flow;
+use step::Step;
+use stream::{Record, State, Stream};
+use verdicts::Verdicts;
 use warnings::Warnings;
-#[cfg(test)]
-pub use {
-    checks::MAX_CHECKS,
-    stream::{MAX_COLLECTING, MAX_HELD_BYTES, MAX_WAITERS},
-};
 
 const TICK: Millis = 100;
+/// How long past its timeout a check is taken for lost. Envoy should always answer before that.
+const LOST_AFTER: Millis = 1000;
 /// Envoy carries out each reply or reset inside the one before it, so thousands from one
 /// callback could overflow the stack. The rest wait for the next tick, which then comes at once.
 pub const JOBS_PER_CALLBACK: usize = 64;
 
 pub struct Worker {
-    config: Rc<Config>,
-    keys: KeyMaker,
-    cache: Cache,
-    streams: Streams,
-    checks: Checks,
-    /// At most one for each stream.
-    jobs: VecDeque<(StreamId, Job)>,
-    health: Health,
+    config: Config,
     metrics: Metrics,
     warnings: Warnings,
     random: fastrand::Rng,
-    timers: Timers,
-}
-
-/// Whether a request may go on to the next filter.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Flow {
-    Continue,
-    /// Keep it, and slow the client down if it sends more.
-    Hold,
-    /// Keep it, and collect its body.
-    Collect,
-}
-
-enum Job {
-    Deliver(Rc<Result<Dated, Failure>>),
-    Recheck,
-    GiveUpOnBody,
-}
-
-struct Timers {
-    period: Millis,
-    next_sweep: Millis,
-    hurried: bool,
+    decider: Decider,
+    streams: HashMap<StreamId, Box<Stream>>,
+    jobs: VecDeque<(StreamId, StreamEvent)>,
+    tick: Millis,
+    /// While jobs are queued, ticks come at once, and only those past this time sweep the streams.
+    next_sweep: Option<Millis>,
 }
 
 impl Worker {
-    pub fn new(host: &mut impl Host, config: Config, keys: KeyMaker, seed: u64) -> Self {
+    pub fn new(proxy: &mut dyn Proxy, config: Config, keys: KeyHasher, seed: u64) -> Self {
         // Short enough that the most frequent recheck is not late.
-        let often = config.policies.shortest_recheck().unwrap_or(Millis::MAX);
-        let period = (often / 40).clamp(10, TICK);
-        host.tick_every(period);
-        Self {
-            keys,
-            cache: Cache::new(config.cache_entries),
-            streams: Streams::default(),
-            checks: Checks::default(),
-            jobs: VecDeque::new(),
-            health: Health::default(),
-            metrics: Metrics::new(host, &config),
-            warnings: Warnings::default(),
-            random: fastrand::Rng::with_seed(seed),
-            timers: Timers { period, next_sweep: 0, hurried: false },
-            config: Rc::new(config),
-        }
+        let tick = (config.policies.shortest_recheck().unwrap_or(Millis::MAX) / 40).clamp(10, TICK);
+        proxy.tick_every(tick);
+        let (checks, health, admission, warnings, streams, jobs) = Default::default();
+        let verdicts = Verdicts { cache: Cache::new(config.cache_entries), checks, health };
+        let (metrics, random) = (Metrics::new(proxy, &config), fastrand::Rng::with_seed(seed));
+        let decider = Decider { keys, verdicts, admission };
+        Self { config, metrics, warnings, random, decider, streams, jobs, tick, next_sweep: None }
     }
 
-    pub fn on_tick(&mut self, host: &mut impl Host, now: Millis) {
-        if !self.timers.hurried || now >= self.timers.next_sweep {
-            self.timers.next_sweep = now + self.timers.period;
-            self.give_up_on_lost_checks(host, now);
-            self.queue_late_bodies(now);
-            self.queue_rechecks(now);
-            self.metrics.publish(host, &self.config, self.streams.open_count());
+    pub fn on_request(
+        &mut self,
+        proxy: &mut dyn Proxy,
+        id: StreamId,
+        headers: Headers,
+        has_body: bool,
+    ) -> Flow {
+        let mut record = Record::default();
+        let note_rule = |step: Trace| {
+            if let Trace::Rule(rule) = step {
+                record.rule = Some(rule.index);
+            }
+        };
+        let (config, keys, route_policy) =
+            (&self.config, &self.decider.keys, || proxy.route_policy(id));
+        let plan = |request| {
+            Ok((pipeline::plan(config, keys, &request, route_policy, note_rule)?, request))
+        };
+        let stream = match Request::read(headers).and_then(plan) {
+            Ok((plan, request)) => Stream::new(id, request, plan, record),
+            Err(no) => {
+                return step::act(&mut self.split(proxy).1, id, &mut record, Step::Refuse(no));
+            }
+        };
+        self.advance(proxy, stream, StreamEvent::Headers { has_body })
+    }
+
+    /// More of the body has come, `size` bytes in all. Trailers end it too.
+    pub fn on_body(&mut self, proxy: &mut dyn Proxy, id: StreamId, size: usize, end: bool) -> Flow {
+        // Every WebSocket message comes this way.
+        if self.streams.get(&id).is_some_and(|stream| stream.is_open()) {
+            return Flow::Continue;
         }
-        self.run_jobs(host, now);
+        let stream = self.streams.remove(&id);
+        stream.map_or(Flow::Done, |stream| {
+            self.advance(proxy, stream, StreamEvent::Body { size, end })
+        })
     }
 
     /// The response's headers have come, from the unit or from Envoy itself.
-    pub fn on_response(&mut self, host: &mut impl Host, id: StreamId) {
-        let Some(stream) = self.streams.get(id) else { return };
+    pub fn on_response(&mut self, proxy: &mut dyn Proxy, id: StreamId) {
+        let Some(stream) = self.streams.get(&id) else { return };
         let State::Open(open) = &stream.state else {
             // Envoy has answered in our place, and a second answer could crash it.
             return self.on_end(id);
         };
-        if host.unit_was_unreachable(id)
-            && self.cache.forget(host, stream.plan.key, open.verdict.asked_at)
+        if proxy.unit_was_unreachable(id)
+            && self.decider.verdicts.cache.forget(proxy, stream.plan.key, open.verdict.checked_at)
         {
             self.metrics.count(Event::Invalidation);
         }
-        if let Some(rule) = self.config.rules.get(stream.plan.rule) {
-            let mut edits = Vec::new();
-            rule.modify.response_headers.append_to(&mut edits, &stream.plan.tags);
-            host.edit_response(id, &edits);
-        }
+        proxy.edit_response(id, &open.response_edits);
     }
 
     pub fn on_end(&mut self, id: StreamId) {
-        self.streams.take(id);
+        self.streams.remove(&id);
+    }
+
+    pub fn on_answer(&mut self, proxy: &mut dyn Proxy, check: CheckId, answer: &Answer) {
+        self.finish_check(proxy, check, Some(answer));
+        self.run_jobs(proxy);
+    }
+
+    pub fn on_tick(&mut self, proxy: &mut dyn Proxy) {
+        let now = proxy.now();
+        if self.next_sweep.is_none_or(|at| now >= at) {
+            self.next_sweep = self.next_sweep.map(|_| now + self.tick);
+            self.sweep(proxy, now);
+        }
+        self.run_jobs(proxy);
     }
 
     /// The configuration is no longer in use, but its metrics are shared with the next one.
-    pub fn on_retire(&mut self, host: &mut impl Host) {
-        self.metrics.publish(host, &self.config, 0);
+    pub fn on_retire(&mut self, proxy: &mut dyn Proxy) {
+        self.metrics.publish(proxy, &self.config, 0);
         // The next may name another cluster, and would leave this one's alarm on.
-        if self.health.is_failing() {
-            self.metrics.show_health(host, None);
+        if self.decider.verdicts.health.is_failing() {
+            self.metrics.show_health(proxy, None);
         }
     }
 
-    fn run_jobs(&mut self, host: &mut impl Host, now: Millis) {
-        for _ in 0..JOBS_PER_CALLBACK {
-            let Some((id, job)) = self.jobs.pop_front() else { break };
-            let Some(stream) = self.streams.take(id) else { continue };
-            match job {
-                Job::Deliver(result) => self.deliver(host, now, stream, &result),
-                Job::Recheck => self.recheck(host, now, stream),
-                Job::GiveUpOnBody => self.give_up_on_body(host, now, &stream),
+    fn split<'a>(&'a mut self, proxy: &'a mut dyn Proxy) -> (&'a mut Decider, Context<'a>) {
+        let Self { config, metrics, warnings, random, decider, .. } = self;
+        (decider, Context { now: proxy.now(), proxy, config, metrics, warnings, random })
+    }
+
+    /// Decides a stream's next step, acts on it, and keeps the stream unless that was its last.
+    fn advance(
+        &mut self,
+        proxy: &mut dyn Proxy,
+        mut stream: Box<Stream>,
+        event: StreamEvent,
+    ) -> Flow {
+        let awaited = |stream: &Stream| stream.wait().map(|wait| wait.check);
+        let before = awaited(&stream);
+        let (decider, mut cx) = self.split(proxy);
+        let step = decider.decide(&mut cx, &mut stream, event).unwrap_or_else(Step::Refuse);
+        let flow = step::act(&mut cx, stream.id, &mut stream.record, step);
+        if flow != Flow::Done {
+            if let Some(check) = awaited(&stream).filter(|check| Some(*check) != before) {
+                let is_there = |id: &StreamId| self.streams.contains_key(id);
+                self.decider.verdicts.checks.join(check, stream.id, is_there);
+            }
+            self.streams.insert(stream.id, stream);
+        }
+        flow
+    }
+
+    /// With no answer, the check is taken for lost.
+    fn finish_check(&mut self, proxy: &mut dyn Proxy, check: CheckId, answer: Option<&Answer>) {
+        let (decider, mut cx) = self.split(proxy);
+        if let Some((result, waiters)) = decider.verdicts.finish(&mut cx, check, answer) {
+            let result = Rc::new(result);
+            let job = |id| (id, StreamEvent::CheckEnded(check, Rc::clone(&result)));
+            self.jobs.extend(waiters.into_iter().map(job));
+        }
+    }
+
+    /// Queues a job for whatever is due.
+    fn sweep(&mut self, proxy: &mut dyn Proxy, now: Millis) {
+        for check in self.decider.verdicts.checks.overdue(now.saturating_sub(LOST_AFTER)) {
+            self.finish_check(proxy, check, None);
+        }
+        let mut open = 0;
+        for stream in self.streams.values_mut() {
+            open += usize::from(stream.is_open());
+            if stream.deadline.take_if(|deadline| now >= *deadline).is_some() {
+                self.jobs.push_back((stream.id, StreamEvent::Deadline));
             }
         }
-        let hurried = !self.jobs.is_empty();
-        if hurried != self.timers.hurried {
-            self.timers.hurried = hurried;
-            host.tick_every(if hurried { 1 } else { self.timers.period });
+        let due = recheck::admit(now, self.streams.values_mut(), &self.decider.admission.rechecks);
+        self.jobs.extend(due.into_iter().map(|id| (id, StreamEvent::RecheckDue)));
+        self.metrics.publish(proxy, &self.config, open);
+    }
+
+    fn run_jobs(&mut self, proxy: &mut dyn Proxy) {
+        for _ in 0..JOBS_PER_CALLBACK {
+            let Some((id, job)) = self.jobs.pop_front() else { break };
+            let Some(stream) = self.streams.remove(&id) else { continue };
+            if self.advance(proxy, stream, job) == Flow::Continue {
+                proxy.resume(id);
+            }
+        }
+        if self.jobs.is_empty() == self.next_sweep.is_some() {
+            self.next_sweep = (!self.jobs.is_empty()).then(|| proxy.now() + self.tick);
+            proxy.tick_every(if self.jobs.is_empty() { self.tick } else { 1 });
         }
     }
 }

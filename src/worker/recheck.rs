@@ -1,47 +1,16 @@
-//! Authorizes open streams again, and closes those that no longer pass.
+//! Authorizes open streams again, and decides which no longer pass.
 
-use super::checks::MAX_RECHECKS;
-use super::host::Host;
-use super::metrics::Event;
-use super::stream::{State, Stream};
-use super::{Job, Worker};
+use super::admission::Pool;
+use super::context::Context;
+use super::metrics::{CloseCause, Event};
+use super::proxy::StreamId;
+use super::step::Step;
+use super::stream::{Open, Recheck, State, Stream};
+use super::verdicts::{Sharing, Verdicts};
 use crate::Millis;
-use crate::cache::{Dated, Lookup};
-use crate::verdict::{Packed, Verdict};
-use crate::way::Plan;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Closure {
-    Denied,
-    IdentityChanged,
-    TargetChanged,
-    Unavailable,
-}
-
-impl Closure {
-    pub const ALL: [Self; 4] =
-        [Self::Denied, Self::IdentityChanged, Self::TargetChanged, Self::Unavailable];
-
-    pub fn code(self) -> &'static str {
-        match self {
-            Self::Denied => "denied",
-            Self::IdentityChanged => "identity-changed",
-            Self::TargetChanged => "target-changed",
-            Self::Unavailable => "unavailable",
-        }
-    }
-
-    /// Compares what the service said, not where the stream went, so a split never closes one.
-    fn between(opened_under: &Packed, latest: &Packed) -> Option<Self> {
-        match (opened_under.unpack(), latest.unpack()) {
-            (Some(Verdict::Allow(old)), Some(Verdict::Allow(new))) => {
-                let identity = (old.identity != new.identity).then_some(Self::IdentityChanged);
-                identity.or((old.recorded != new.recorded).then_some(Self::TargetChanged))
-            }
-            _ => Some(Self::Denied),
-        }
-    }
-}
+use crate::cache::{CachedVerdict, Lookup};
+use crate::pipeline::Plan;
+use crate::pipeline::verdict::{EncodedVerdict, Verdict};
 
 /// Each key has its own moment in the period. That spreads rechecks out, and brings those that
 /// can share a check together. The period is a tenth short, to leave time for the check itself.
@@ -54,70 +23,73 @@ pub fn next_after(plan: &Plan, now: Millis) -> Millis {
     earliest + period - (earliest + phase) % period
 }
 
-impl Worker {
-    pub(super) fn queue_rechecks(&mut self, now: Millis) {
-        let (mut room, mut due) = (MAX_RECHECKS, Vec::new());
-        for (id, state) in self.streams.states() {
-            let State::Open(open) = state else { continue };
-            match open.recheck_at {
-                None => room = room.saturating_sub(1),
-                Some(at) if at <= now => due.push((id, &mut open.recheck_at)),
-                Some(_) => {}
-            }
-        }
-        if due.len() > room {
-            due.select_nth_unstable_by_key(room, |(_, at)| **at);
-        }
-        for (id, at) in due.into_iter().take(room) {
-            *at = None;
-            self.jobs.push_back((id, Job::Recheck));
-        }
-    }
+/// The streams whose recheck is due and has room, the longest overdue first.
+pub fn admit<'s>(
+    now: Millis,
+    streams: impl Iterator<Item = &'s mut Box<Stream>>,
+    pool: &Pool,
+) -> Vec<StreamId> {
+    let due = |stream: &'s mut Box<Stream>| {
+        let State::Open(open) = &mut stream.state else { return None };
+        let Recheck::At(at) = open.recheck else { return None };
+        (at <= now).then_some((at, stream.id, &mut open.recheck))
+    };
+    let mut due: Vec<_> = streams.filter_map(due).collect();
+    due.sort_unstable_by_key(|(at, ..)| *at);
+    let admit = |(_, id, recheck): (_, _, &mut Recheck)| {
+        *recheck = Recheck::UnderWay { wait: None, _place: pool.take(1).ok()? };
+        Some(id)
+    };
+    due.into_iter().map_while(admit).collect()
+}
 
-    pub(super) fn recheck(&mut self, host: &mut impl Host, now: Millis, stream: Box<Stream>) {
-        self.metrics.count(Event::Recheck);
-        let Plan { key, policy, .. } = &stream.plan;
-        let seen = self.cache.read(host, *key);
-        if let Lookup::Fresh(verdict) = self.cache.look_up(host, &seen, policy, now) {
-            return self.conclude_recheck(host, now, stream, Some(&verdict));
-        }
-        match self.ask(host, now, &stream, seen) {
-            Ok(asked) => {
-                self.checks.join(asked.check, stream.id);
-                self.streams.keep(stream);
-            }
-            Err(_) => self.conclude_recheck(host, now, stream, None),
-        }
+pub fn start(
+    cx: &mut Context,
+    verdicts: &mut Verdicts,
+    stream: &mut Stream,
+    sharing: Sharing,
+) -> Step {
+    cx.metrics.count(Event::Recheck);
+    let (lookup, snapshot) = verdicts.look_up(cx, &stream.plan);
+    if let Lookup::Fresh(verdict) = lookup {
+        return conclude(cx, stream, Some(&verdict));
     }
+    match (verdicts.ask(cx, stream, snapshot, sharing, None), &mut stream.state) {
+        (Ok(Some(asked)), State::Open(Open { recheck: Recheck::UnderWay { wait, .. }, .. })) => {
+            *wait = Some(asked);
+            Step::Wait
+        }
+        _ => conclude(cx, stream, None),
+    }
+}
 
-    /// `latest` is `None` if the recheck failed.
-    pub(super) fn conclude_recheck(
-        &mut self,
-        host: &mut impl Host,
-        now: Millis,
-        mut stream: Box<Stream>,
-        latest: Option<&Dated>,
-    ) {
-        let label = stream.label();
-        let State::Open(open) = &mut stream.state else { return };
-        let next = open.recheck_at.insert(next_after(&stream.plan, now));
-        let closure = match latest {
-            Some(latest) => {
-                open.failing_since = None;
-                Closure::between(&open.verdict.packed, &latest.packed)
-            }
-            None => {
-                let end = *open.failing_since.get_or_insert(now) + stream.plan.policy.recheck_grace;
-                // One last try as the grace runs out.
-                *next = end.min(*next);
-                (now >= end).then_some(Closure::Unavailable)
-            }
-        };
-        let Some(closure) = closure else {
-            return self.streams.keep(stream);
-        };
-        self.metrics.count(Event::Closed(closure));
-        self.note(host, label, &["closed-", closure.code()].concat(), &open.target);
-        host.close(stream.id);
+/// `latest` is `None` if the recheck failed.
+pub fn conclude(cx: &mut Context, stream: &mut Stream, latest: Option<&CachedVerdict>) -> Step {
+    let State::Open(open) = &mut stream.state else { return Step::Wait };
+    let mut next = next_after(&stream.plan, cx.now);
+    let cause = match latest {
+        Some(latest) => {
+            open.failing_since = None;
+            what_changed(&open.verdict.encoded, &latest.encoded)
+        }
+        None => {
+            let end = *open.failing_since.get_or_insert(cx.now) + stream.plan.policy.recheck_grace;
+            // One last try as the grace runs out.
+            next = next.min(end);
+            (cx.now >= end).then_some(CloseCause::Unavailable)
+        }
+    };
+    open.recheck = Recheck::At(next);
+    cause.map_or(Step::Wait, Step::Close)
+}
+
+/// Compares what the service said, not where the stream went, so a split never closes one.
+fn what_changed(opened_under: &EncodedVerdict, latest: &EncodedVerdict) -> Option<CloseCause> {
+    match (opened_under.decode(), latest.decode()) {
+        (Some(Verdict::Allow(old)), Some(Verdict::Allow(new))) => {
+            let identity = (old.identity != new.identity).then_some(CloseCause::IdentityChanged);
+            identity.or((old.recorded != new.recorded).then_some(CloseCause::TargetChanged))
+        }
+        _ => Some(CloseCause::Denied),
     }
 }

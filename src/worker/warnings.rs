@@ -1,39 +1,27 @@
 //! Log lines, held to a rate that no client can raise.
 
-use super::host::Host;
+use hashbrown::HashMap;
+
 use crate::Millis;
-use crate::refusal::Reason;
 
 const QUIET_FOR: Millis = 10_000;
 
+/// For each kind of warning: when it may be written again, and how many were held back.
 #[derive(Default)]
-pub struct Warnings {
-    kinds: [Kind; Reason::COUNT],
-}
-
-#[derive(Default)]
-struct Kind {
-    quiet_until: Millis,
-    held_back: u64,
-}
+pub struct Warnings(HashMap<&'static str, (Millis, u64)>);
 
 impl Warnings {
-    pub fn warn(
-        &mut self,
-        host: &mut impl Host,
-        now: Millis,
-        kind: Reason,
-        line: impl FnOnce() -> String,
-    ) {
-        let Some(kind) = self.kinds.get_mut(kind as usize) else { return };
-        if now < kind.quiet_until {
-            kind.held_back += 1;
-            return;
+    /// What to add to a warning of this kind, or `None` to hold it back.
+    pub fn admit(&mut self, kind: &'static str, now: Millis) -> Option<String> {
+        let (quiet_until, held_back) = self.0.entry(kind).or_default();
+        if now < *quiet_until {
+            *held_back += 1;
+            return None;
         }
-        match kind.held_back {
-            0 => host.warn(&line()),
-            more => host.warn(&format!("{} ({more} more since the last such line)", line())),
-        }
-        *kind = Kind { quiet_until: now + QUIET_FOR, held_back: 0 };
+        *quiet_until = now + QUIET_FOR;
+        Some(match std::mem::take(held_back) {
+            0 => String::new(),
+            more => format!(" ({more} more since the last such line)"),
+        })
     }
 }

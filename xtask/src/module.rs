@@ -9,7 +9,7 @@ use crate::exports::{strip_idle_callbacks, stripped_callbacks_in};
 use crate::{root, step, target_dir};
 
 const TARGET: &str = "wasm32-wasip1";
-const ADAPTER: &str = "src/adapter";
+const ADAPTER: &str = "src/envoy";
 
 /// Returns the path of `cu_router.wasm`.
 pub fn build_module() -> PathBuf {

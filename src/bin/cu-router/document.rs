@@ -4,7 +4,8 @@ use std::fmt;
 use std::io::Read;
 use std::path::Path;
 
-use cu_router::tooling::Step;
+use cu_router::cli::Step;
+use serde::de::value::SeqAccessDeserializer;
 use serde::de::{Deserialize, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::Value;
 use serde_saphyr::{Spanned, UserMessageFormatter};
@@ -48,10 +49,10 @@ pub fn read(file: &Path) -> Result<Vec<Node>, Finding> {
     if file.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json"))
         && let Err(error) = serde_json::from_str::<IgnoredAny>(text)
     {
-        let mend = "write JSON with no comments or trailing commas, or name the file .yaml";
+        let hint = "write JSON with no comments or trailing commas, or name the file .yaml";
         return Err(Finding::error(
             error.line() as u64,
-            format!("this is not JSON: {error}; {mend}"),
+            format!("this is not JSON: {error}; {hint}"),
         ));
     }
     parse(text)
@@ -169,12 +170,8 @@ impl<'de> Visitor<'de> for ContentVisitor {
         Ok(Content::Scalar(Value::Null))
     }
 
-    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Content, A::Error> {
-        let mut items = Vec::new();
-        while let Some(item) = list.next_element()? {
-            items.push(item);
-        }
-        Ok(Content::List(items))
+    fn visit_seq<A: SeqAccess<'de>>(self, list: A) -> Result<Content, A::Error> {
+        Vec::deserialize(SeqAccessDeserializer::new(list)).map(Content::List)
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Content, A::Error> {

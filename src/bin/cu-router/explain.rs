@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use cu_router::tooling::{Loaded, Named, Query, Report, Response, Route};
+use cu_router::cli::{Loaded, Named, Query, Report, Response, Route};
 
 use crate::finding::Finding;
 use crate::{document, plugins};

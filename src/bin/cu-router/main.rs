@@ -22,7 +22,7 @@ enum Command {
         /// JSON or YAML: a configuration, or manifests or an Envoy config that hold one; - for stdin
         file: PathBuf,
     },
-    /// Show a request's way, with credentials masked; nothing is sent
+    /// Show what the filter does with a request, with credentials masked; nothing is sent
     Explain(explain::Arguments),
     /// Print the configuration's JSON Schema, for editors
     Schema,
@@ -33,17 +33,12 @@ fn main() -> ExitCode {
     let result = match Command::parse() {
         Command::Check { file } => check::run(&file),
         Command::Explain(arguments) => explain::run(&arguments),
-        Command::Schema => Ok(format!("{:#}\n", cu_router::tooling::schema())),
+        Command::Schema => Ok(format!("{:#}\n", cu_router::cli::schema())),
     };
-    // A reader that has seen enough, as `head` does, is no error.
-    match result {
-        Ok(output) => {
-            let _ = std::io::stdout().write_all(output.as_bytes());
-            ExitCode::SUCCESS
-        }
-        Err(output) => {
-            let _ = std::io::stderr().write_all(output.as_bytes());
-            ExitCode::FAILURE
-        }
-    }
+    // A reader that has snapshot enough, as `head` does, is no error.
+    let _ = match &result {
+        Ok(output) => std::io::stdout().write_all(output.as_bytes()),
+        Err(output) => std::io::stderr().write_all(output.as_bytes()),
+    };
+    ExitCode::from(u8::from(result.is_err()))
 }

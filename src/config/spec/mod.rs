@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use super::shapes::{Loose, Map, not_null};
+use super::shapes::{AnyValue, Map, not_null};
 
 /// Gives each struct the format's conventions. A field's `= Type` stands in for it in the schema.
 macro_rules! mappings {
@@ -104,17 +104,17 @@ mappings! {
     /// Each field is a duration such as 500ms, 10s or 1m30s.
     struct Policy {
         /// For one check. Built in: 2s.
-        timeout: Option<Loose> = "Option<String>",
+        timeout: Option<AnyValue> = "Option<String>",
         /// How long an allow is reused. Built in: 10s.
-        allow_for: Option<Loose> = "Option<String>",
+        allow_for: Option<AnyValue> = "Option<String>",
         /// How long a deny is reused. Built in: 2s.
-        deny_for: Option<Loose> = "Option<String>",
+        deny_for: Option<AnyValue> = "Option<String>",
         /// How long past allowFor an allow serves while the service fails. Built in: 0s.
-        stale_for: Option<Loose> = "Option<String>",
+        stale_for: Option<AnyValue> = "Option<String>",
         /// How often an open stream is authorized again; 0s for never. Built in: 30s.
-        recheck_every: Option<Loose> = "Option<String>",
+        recheck_every: Option<AnyValue> = "Option<String>",
         /// How long an open stream outlives failing rechecks. Built in: 5m.
-        recheck_grace: Option<Loose> = "Option<String>",
+        recheck_grace: Option<AnyValue> = "Option<String>",
     }
 
     struct Outbound {
@@ -125,7 +125,7 @@ mappings! {
         /// A template over the selector's tags.
         host: String,
         /// A number or a template. Default: targets.defaultPort.
-        port: Option<Loose> = "Option<schema::Port>",
+        port: Option<AnyValue> = "Option<schema::Port>",
         /// Default: https if an entry of targets.allow asks for it, else http.
         scheme: Option<String> = "Option<schema::Scheme>",
     }

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use crate::config::shapes::{Loose, Map, not_null};
+use crate::config::shapes::{AnyValue, Map, not_null};
 
 mappings! {
     #[derive(Default)]
@@ -28,7 +28,7 @@ mappings! {
         /// Applied after the check.
         modify: Option<Modify>,
         /// `recorded`, the default, or tags that select an outbound.
-        destination: Option<Loose> = "Option<super::schema::Destination>",
+        destination: Option<AnyValue> = "Option<super::schema::Destination>",
         /// Weighted destinations, in place of `destination`.
         split: Option<Vec<Branch>>,
         /// The same values of these tags always take the same branch of the split.
@@ -38,7 +38,7 @@ mappings! {
 
     /// Every part must hold.
     struct Match {
-        method: Option<Loose> = "Option<super::schema::Methods>",
+        method: Option<AnyValue> = "Option<super::schema::Methods>",
         /// Matched with no port, in any case.
         host: Option<Pattern>,
         path: Option<Pattern>,
@@ -123,6 +123,6 @@ mappings! {
 
     struct Branch {
         weight: u64,
-        destination: Loose = "super::schema::Destination",
+        destination: AnyValue = "super::schema::Destination",
     }
 }

@@ -4,9 +4,9 @@ use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use serde_json::{Value, json};
 
-use super::world::{Client, EPOCH, Pairs};
+use super::proxy::{Client, EPOCH, Pairs};
 use crate::Millis;
-use crate::verdict::Answer;
+use crate::pipeline::verdict::Answer;
 
 pub const UNIT: &str = "unit.test:8085";
 
@@ -60,31 +60,31 @@ pub fn jwt(expires: Millis) -> String {
 
 /// What the service says.
 #[derive(Clone, Default)]
-pub struct Says(Pairs, pub Vec<u8>);
+pub struct ServiceAnswer(Pairs, pub Vec<u8>);
 
-pub fn status(status: u16) -> Says {
-    made_up(status).and("x-envoy-upstream-service-time", "1")
+pub fn status(status: u16) -> ServiceAnswer {
+    local_reply(status).and("x-envoy-upstream-service-time", "1")
 }
 
 /// An answer that Envoy gives in the service's place.
-pub fn made_up(status: u16) -> Says {
-    Says::default().and(":status", status.to_string())
+pub fn local_reply(status: u16) -> ServiceAnswer {
+    ServiceAnswer::default().and(":status", status.to_string())
 }
 
 /// An allow with no recorded URI.
-pub fn allow_user(id: &str) -> Says {
+pub fn allow_user(id: &str) -> ServiceAnswer {
     status(200).and("x-user-id", id)
 }
 
-pub fn allow_to(uri: &str) -> Says {
+pub fn allow_to(uri: &str) -> ServiceAnswer {
     allow_user("1").and("host", uri)
 }
 
-pub fn allow() -> Says {
+pub fn allow() -> ServiceAnswer {
     allow_to(UNIT)
 }
 
-impl Says {
+impl ServiceAnswer {
     pub fn and(mut self, name: &str, value: impl Into<Vec<u8>>) -> Self {
         self.0.push((name.into(), value.into()));
         self

@@ -1,29 +1,29 @@
 //! Two workers on one store and a virtual clock.
 
 mod messages;
-mod world;
+mod proxy;
 
 pub use messages::*;
+pub use proxy::Outcome::{self, Answered, Closed, Forwarded, Held, Left};
+pub use proxy::{Client, FakeProxy, SentCheck, Shared, values};
 pub use serde_json::{Value, json};
 pub use wasm_bindgen_test::wasm_bindgen_test;
-pub use world::Fate::{self, Answered, Closed, Forwarded, Held, Left};
-pub use world::{Client, Sent, Shared, World, values};
 
 use crate::Millis;
-use crate::cache::KeyMaker;
-use crate::config::Config;
-use crate::worker::host::StreamId;
+use crate::config;
+use crate::pipeline::key::KeyHasher;
+use crate::worker::proxy::StreamId;
 use crate::worker::{Flow, JOBS_PER_CALLBACK, Worker};
 
-pub const AMBIGUOUS: Fate = Answered(400, "ambiguous-request");
-pub const DENIED: Fate = Answered(403, "denied");
-pub const UNAVAILABLE: Fate = Answered(503, "access-control-unavailable");
-pub const OVERLOADED: Fate = Answered(503, "overloaded");
+pub const AMBIGUOUS: Outcome = Answered(400, "ambiguous-request");
+pub const DENIED: Outcome = Answered(403, "denied");
+pub const UNAVAILABLE: Outcome = Answered(503, "access-control-unavailable");
+pub const OVERLOADED: Outcome = Answered(503, "overloaded");
 
-type Service = Box<dyn Fn(&Sent) -> Option<Says>>;
+type Service = Box<dyn Fn(&SentCheck) -> Option<ServiceAnswer>>;
 
 pub struct Sim {
-    pub world: World,
+    pub proxy: FakeProxy,
     workers: Vec<Worker>,
     last_ticks: Vec<Millis>,
     /// `None` leaves the check hanging.
@@ -35,9 +35,9 @@ pub struct Sim {
 impl Sim {
     /// The service allows everyone until told otherwise.
     pub fn new(fields: Value) -> Self {
-        let (world, workers, last_ticks) = Default::default();
+        let (proxy, workers, last_ticks) = Default::default();
         let mut sim =
-            Self { world, workers, last_ticks, service: Box::new(|_| Some(allow())), settled: 0 };
+            Self { proxy, workers, last_ticks, service: Box::new(|_| Some(allow())), settled: 0 };
         sim.add_worker(fields.clone());
         sim.add_worker(fields);
         sim
@@ -55,14 +55,14 @@ impl Sim {
     /// As a configuration update does: a new worker, on the same shared data.
     pub fn add_worker(&mut self, fields: Value) -> usize {
         let json = configuration(fields);
-        let (config, keys) = (Config::load(&json).unwrap(), KeyMaker::new(&[7; 16], &json));
-        self.world.worker = self.workers.len();
-        self.workers.push(Worker::new(&mut self.world, config, keys, self.workers.len() as u64));
-        self.last_ticks.push(self.world.now);
-        self.world.worker
+        let (config, keys) = (config::load(&json).unwrap(), KeyHasher::new(&[7; 16], &json));
+        self.proxy.worker = self.workers.len();
+        self.workers.push(Worker::new(&mut self.proxy, config, keys, self.workers.len() as u64));
+        self.last_ticks.push(self.proxy.now);
+        self.proxy.worker
     }
 
-    pub fn service_says(&mut self, says: Says) {
+    pub fn service_says(&mut self, says: ServiceAnswer) {
         self.service_decides(move |_| Some(says.clone()));
     }
 
@@ -70,23 +70,24 @@ impl Sim {
         self.service_decides(|_| None);
     }
 
-    pub fn service_decides(&mut self, service: impl Fn(&Sent) -> Option<Says> + 'static) {
+    pub fn service_decides(
+        &mut self,
+        service: impl Fn(&SentCheck) -> Option<ServiceAnswer> + 'static,
+    ) {
         self.service = Box::new(service);
     }
 
     /// Sends a request's headers. Any check that it causes stays open.
     pub fn start(&mut self, client: Client) -> StreamId {
-        let (id, has_body) = (self.world.clients.len() as StreamId, !client.body.is_empty());
+        let (id, has_body) = (self.proxy.clients.len() as StreamId, !client.body.is_empty());
         let headers = client.headers.iter().cloned().collect();
-        self.world.clients.push(client);
-        self.stream_event(id, |worker, world, now| {
-            worker.on_request(world, now, id, headers, has_body)
-        });
+        self.proxy.clients.push(client);
+        self.stream_event(id, |worker, proxy| worker.on_request(proxy, id, headers, has_body));
         id
     }
 
     pub fn send_body(&mut self, id: StreamId, size: usize, end: bool) -> Flow {
-        self.stream_event(id, |worker, world, now| worker.on_body(world, now, id, size, end))
+        self.stream_event(id, |worker, proxy| worker.on_body(proxy, id, size, end))
     }
 
     /// Sends a whole request, lets the service answer, and leaves the stream open.
@@ -101,75 +102,75 @@ impl Sim {
     }
 
     /// A request from start to end. What it looked like stays in `last`.
-    pub fn ask(&mut self, client: Client) -> Fate {
+    pub fn ask(&mut self, client: Client) -> Outcome {
         let id = self.open(client);
-        let fate = self.fate(id);
-        if fate != Held {
+        let outcome = self.outcome(id);
+        if outcome != Held {
             self.respond(id);
         }
         self.leave(id);
-        fate
+        outcome
     }
 
     pub fn respond(&mut self, id: StreamId) {
-        let worker = self.world.client(id).worker;
-        self.callback(worker, |worker, world, _| worker.on_response(world, id));
+        let worker = self.proxy.client(id).worker;
+        self.callback(worker, |worker, proxy| worker.on_response(proxy, id));
     }
 
     pub fn leave(&mut self, id: StreamId) {
-        self.world.client(id).fate = Left;
-        self.workers[self.world.client(id).worker].on_end(id);
+        self.proxy.client(id).outcome = Left;
+        self.workers[self.proxy.client(id).worker].on_end(id);
     }
 
-    pub fn answer(&mut self, check: usize, says: &Says) {
-        self.world.checks[check].open = false;
-        let worker = self.world.checks[check].worker;
-        self.callback(worker, |worker, world, now| {
-            worker.on_answer(world, now, check as u32, &says.answer())
+    pub fn answer(&mut self, check: usize, says: &ServiceAnswer) {
+        self.proxy.checks[check].open = false;
+        let worker = self.proxy.checks[check].worker;
+        self.callback(worker, |worker, proxy| {
+            worker.on_answer(proxy, check as u32, &says.answer())
         });
     }
 
     /// The service answers the open checks, and Envoy times out those that it leaves.
     pub fn settle(&mut self) {
-        for check in self.settled..self.world.checks.len() {
-            let sent = &self.world.checks[check];
-            let late = || (self.world.now >= sent.at + sent.timeout).then(|| made_up(504));
+        for check in self.settled..self.proxy.checks.len() {
+            let sent = &self.proxy.checks[check];
+            let late = || (self.proxy.now >= sent.at + sent.timeout).then(|| local_reply(504));
             if let Some(says) = sent.open.then(|| (self.service)(sent).or_else(late)).flatten() {
                 self.answer(check, &says);
             }
-            self.settled += usize::from(self.settled == check && !self.world.checks[check].open);
+            self.settled += usize::from(self.settled == check && !self.proxy.checks[check].open);
         }
     }
 
     pub fn advance(&mut self, time: Millis) {
-        let end = self.world.now + time;
+        let end = self.proxy.now + time;
         loop {
             let next = |worker: usize| {
-                (self.last_ticks[worker] + self.world.tick_periods[&worker], worker)
+                (self.last_ticks[worker] + self.proxy.tick_periods[&worker], worker)
             };
             let Some((at, worker)) =
                 (0..self.workers.len()).map(next).min().filter(|(at, _)| *at <= end)
             else {
                 break;
             };
-            self.world.now = self.world.now.max(at);
-            self.last_ticks[worker] = self.world.now;
-            self.callback(worker, |worker, world, now| worker.on_tick(world, now));
+            self.proxy.now = self.proxy.now.max(at);
+            self.last_ticks[worker] = self.proxy.now;
+            self.callback(worker, |worker, proxy| worker.on_tick(proxy));
             self.settle();
         }
-        self.world.now = end;
+        self.proxy.now = end;
     }
 
-    pub fn fate(&self, id: StreamId) -> Fate {
-        self.world.clients[id as usize].fate
+    pub fn outcome(&self, id: StreamId) -> Outcome {
+        self.proxy.clients[id as usize].outcome
     }
 
-    pub fn count(&self, fate: Fate) -> usize {
-        self.world.clients.iter().filter(|client| client.fate == fate).count()
+    pub fn count(&self, outcome: Outcome) -> usize {
+        self.proxy.clients.iter().filter(|client| client.outcome == outcome).count()
     }
 
     pub fn last(&self) -> &Client {
-        self.world.clients.last().unwrap()
+        self.proxy.clients.last().unwrap()
     }
 
     /// A header of the last request, as the unit would get it.
@@ -178,27 +179,27 @@ impl Sim {
     }
 
     pub fn checks(&self) -> usize {
-        self.world.checks.len()
+        self.proxy.checks.len()
     }
 
     /// After a tick on each worker, as a scrape would see it.
     pub fn metric(&mut self, name: &str) -> i64 {
         for worker in 0..self.workers.len() {
-            self.callback(worker, |worker, world, now| worker.on_tick(world, now));
+            self.callback(worker, |worker, proxy| worker.on_tick(proxy));
         }
         let name = format!("cu_router.{name}");
-        self.world.metrics.iter().find(|(known, _)| *known == name).expect(&name).1
+        self.proxy.metrics.iter().find(|(known, _)| *known == name).expect(&name).1
     }
 
     fn stream_event(
         &mut self,
         id: StreamId,
-        event: impl FnOnce(&mut Worker, &mut World, Millis) -> Flow,
+        event: impl FnOnce(&mut Worker, &mut FakeProxy) -> Flow,
     ) -> Flow {
-        let worker = self.world.client(id).worker;
+        let worker = self.proxy.client(id).worker;
         let flow = self.callback(worker, event);
-        if flow == Flow::Continue && self.fate(id) != Forwarded {
-            self.world.change_fate(id, Held, Forwarded);
+        if flow == Flow::Continue && self.outcome(id) != Forwarded {
+            self.proxy.set_outcome(id, Held, Forwarded);
         }
         flow
     }
@@ -206,12 +207,11 @@ impl Sim {
     fn callback<T>(
         &mut self,
         worker: usize,
-        event: impl FnOnce(&mut Worker, &mut World, Millis) -> T,
+        event: impl FnOnce(&mut Worker, &mut FakeProxy) -> T,
     ) -> T {
-        (self.world.worker, self.world.outcomes) = (worker, 0);
-        let now = self.world.now;
-        let result = event(&mut self.workers[worker], &mut self.world, now);
-        assert!(self.world.outcomes <= JOBS_PER_CALLBACK, "Envoy's stack would overflow");
+        (self.proxy.worker, self.proxy.outcomes) = (worker, 0);
+        let result = event(&mut self.workers[worker], &mut self.proxy);
+        assert!(self.proxy.outcomes <= JOBS_PER_CALLBACK, "Envoy's stack would overflow");
         result
     }
 }

@@ -50,7 +50,7 @@ fn check_lock(rule: Rule, found: &mut Findings) {
         if holds(policy.map_or(&Value::Null, |policy| &policy.spec()["headers"])) {
             continue;
         }
-        let mend = match policy {
+        let hint = match policy {
             Some(policy) if holds(&Value::Null) => {
                 format!(
                     "{policy} allows underscores, so list the header that the rule matches in its `earlyRequestHeaders.remove`"
@@ -60,7 +60,7 @@ fn check_lock(rule: Rule, found: &mut Findings) {
                 .into(),
         };
         let message =
-            format!("this rule becomes an open proxy if its policy is deleted or replaced; {mend}");
+            format!("this rule becomes an open proxy if its policy is deleted or replaced; {hint}");
         found.warn(rule.route, &rule.field(), message);
     }
 }

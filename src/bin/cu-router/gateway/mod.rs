@@ -82,7 +82,7 @@ pub fn check(documents: &[Node]) -> Vec<Finding> {
         let covered: Vec<Rule> =
             rules.iter().copied().filter(|rule| plugin.covers(*rule)).collect();
         if covered.is_empty() {
-            let message = "it covers no HTTPRoute in this file; mend the target, or add the routes to have them checked";
+            let message = "it covers no HTTPRoute in this file; fix the target, or add the routes to have them checked";
             found.warn(plugin.policy, "spec", message.into());
         }
         wiring::check_target(plugin, &covered, &mut found);

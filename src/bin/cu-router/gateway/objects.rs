@@ -1,6 +1,6 @@
 //! Kubernetes objects, and how Envoy Gateway ties one to another.
 
-use cu_router::tooling::Step;
+use cu_router::cli::Step;
 use serde_json::Value;
 
 use crate::document::Node;

@@ -16,8 +16,8 @@ pub fn check_target(plugin: Plugin, covered: &[Rule], found: &mut Findings) {
             } else if let Some(hostname) = rule.hostname() {
                 let problem = format!("{} is under the hostname {hostname}", rule.route);
                 let effect = "where a rewritten :authority gets 404 or another route";
-                let mend = "set `header`, and read it with an HTTPRouteFilter";
-                error("config.targets", format!("{problem}, {effect}; {mend}"));
+                let hint = "set `header`, and read it with an HTTPRouteFilter";
+                error("config.targets", format!("{problem}, {effect}; {hint}"));
             }
         }
         return check_scheme(plugin, covered, found);
@@ -25,7 +25,7 @@ pub fn check_target(plugin: Plugin, covered: &[Rule], found: &mut Findings) {
 
     let reads =
         |rule: &Rule| rule.host_header().is_some_and(|read| read.eq_ignore_ascii_case(header));
-    let mend = format!(
+    let hint = format!(
         "give it an HTTPRouteFilter with `urlRewrite.hostname: {{type: Header, header: {header}}}`"
     );
     let proxies: Vec<&Rule> = covered.iter().filter(|rule| rule.is_forward_proxy()).collect();
@@ -34,7 +34,7 @@ pub fn check_target(plugin: Plugin, covered: &[Rule], found: &mut Findings) {
             let problem = format!(
                 "no HTTPRouteFilter of {rule} reads {header}, so the client would choose the target"
             );
-            error("config.targets.header", format!("{problem}; {mend}"));
+            error("config.targets.header", format!("{problem}; {hint}"));
         } else if rule.removes_header(header) {
             let problem = format!(
                 "{rule} removes {header} before Envoy reads it, so the client would choose the target"
@@ -49,7 +49,7 @@ pub fn check_target(plugin: Plugin, covered: &[Rule], found: &mut Findings) {
     {
         error(
             "config.targets.header",
-            format!("no HTTPRouteFilter of {} reads {header}; {mend}", rule.route),
+            format!("no HTTPRouteFilter of {} reads {header}; {hint}", rule.route),
         );
     }
     check_scheme(plugin, covered, found);

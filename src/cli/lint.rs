@@ -1,0 +1,166 @@
+//! Warnings about rules. Each is certain where it is given; none claims to find every case.
+
+use crate::config::error::{ConfigError, Step};
+use crate::model::Config;
+use crate::model::outbound::Destination;
+use crate::model::pattern::{MatchTemplate, Pattern};
+use crate::model::rule::{Matcher, Rule};
+use crate::model::tags::{TagId, TagSource};
+
+pub fn warnings(config: &Config) -> Vec<ConfigError> {
+    let mut warnings = Vec::new();
+    for rule in &config.rules {
+        let found = [
+            never_matches(config, rule).map(|found| ("", found)),
+            narrow_key(config, rule).map(|found| ("cacheBy", found)),
+            unchecked_address(config, rule).map(|found| ("", found)),
+            unselected(config, rule).map(|found| ("", found)),
+        ];
+        for (field, (problem, hint)) in found.into_iter().flatten() {
+            let mut path = vec![Step::Field("rules".into()), Step::Index(rule.index)];
+            path.extend((!field.is_empty()).then(|| Step::Field(field.into())));
+            warnings.push(ConfigError { path, problem, hint: hint.into() });
+        }
+    }
+    warnings
+}
+
+type Found = Option<(String, &'static str)>;
+
+fn never_matches(config: &Config, rule: &Rule) -> Found {
+    let never =
+        |why: &str, hint| Some((format!("rule `{}` can never match: {why}", rule.name), hint));
+    let Matcher { path, headers, query, .. } = &rule.matcher;
+    let mut earlier = config.rules.iter().take(rule.index);
+    if let Some(first) = earlier.find(|first| takes_all_of(&first.matcher, &rule.matcher)) {
+        let why = format!("rule `{}` comes first and takes all its requests", first.name);
+        return never(&why, "move it up, or narrow the other");
+    }
+    if matches!(path, Some(Pattern::Regex(regex)) if regex.head.starts_with(|c| c != '/')) {
+        return never("its regex must match the whole path", "start the regex with /");
+    }
+    if contradicts(headers) || contradicts(query) {
+        return never(
+            "it wants one header or parameter to have two values",
+            "use a regex such as a|b",
+        );
+    }
+    None
+}
+
+fn contradicts(matches: &[(String, Option<Pattern>)]) -> bool {
+    matches.iter().any(|(name, exact)| {
+        let excludes =
+            |(other, pattern): &(String, Option<Pattern>)| other == name && !covers(pattern, exact);
+        matches!(exact, Some(Pattern::Exact(_))) && matches.iter().any(excludes)
+    })
+}
+
+fn takes_all_of(wide: &Matcher, narrow: &Matcher) -> bool {
+    let named = |wide: &[(String, Option<Pattern>)], narrow: &[(String, Option<Pattern>)]| {
+        wide.iter().all(|(name, a)| narrow.iter().any(|(other, b)| name == other && covers(a, b)))
+    };
+    let methods =
+        !narrow.methods.is_empty() && narrow.methods.iter().all(|m| wide.methods.contains(m));
+    (wide.methods.is_empty() || methods)
+        && covers(&wide.host, &narrow.host)
+        && covers(&wide.path, &narrow.path)
+        && named(&wide.headers, &narrow.headers)
+        && named(&wide.query, &narrow.query)
+}
+
+/// Whether `wide` matches all that `narrow` does, tried on values that only a placeholder would take.
+fn covers(wide: &Option<Pattern>, narrow: &Option<Pattern>) -> bool {
+    let (wide, narrow) = match (wide, narrow) {
+        (None, _) => return true,
+        (Some(Pattern::Segments(root)), _) if root.is_empty() => return true,
+        (Some(_), None) => return false,
+        (Some(wide), Some(narrow)) => (wide, narrow),
+    };
+    let takes = |value: &str| wide.matches(value.as_bytes(), &mut Vec::new());
+    let and_below = |value: &str| takes(value) && takes(&format!("{value}{}", "/\u{1}".repeat(64)));
+    match (wide, narrow) {
+        (_, Pattern::Exact(value)) => takes(value),
+        (Pattern::Regex(a), Pattern::Regex(b)) => a.regex.as_str() == b.regex.as_str(),
+        (Pattern::Regex(_) | Pattern::Exact(_), _) => false,
+        (Pattern::Contains(_), Pattern::Contains(needle)) => {
+            takes(&String::from_utf8_lossy(needle.needle()))
+        }
+        (_, Pattern::Contains(_)) => false,
+        (_, Pattern::Segments(prefix)) => and_below(prefix),
+        (_, Pattern::Prefix(head)) => and_below(&format!("{head}\u{1}")),
+        (_, Pattern::Regex(regex)) => and_below(&format!("{}\u{1}", regex.head)),
+        (_, Pattern::Template(template)) => ["0", "1"]
+            .map(|digit| sample(template, digit))
+            .iter()
+            .all(|value| if template.and_below { and_below(value) } else { takes(value) }),
+    }
+}
+
+fn sample(template: &MatchTemplate, digit: &str) -> String {
+    template.placeholders.iter().fold(template.head.clone(), |text, placeholder| {
+        text + if placeholder.digits_only { digit } else { "\u{1}" } + &placeholder.text
+    })
+}
+
+/// A tag that picks the address but is not in the key lets one unit's verdict open another.
+fn narrow_key(config: &Config, rule: &Rule) -> Found {
+    let by = rule.cache_by.as_ref()?;
+    let mut tags = captured(&rule.matcher.path);
+    tags.extend(rule.matcher.query.iter().flat_map(|(_, pattern)| captured(pattern)));
+    tags.extend(sourced(rule, |source| matches!(source, TagSource::Query(_))));
+    tags.retain(|tag| !by.contains(tag));
+    let problem = "which is not in the key, so an allow for one value would serve any other";
+    Some((format!("{}, {problem}", in_an_address(config, rule, &tags)?), "add the tag to cacheBy"))
+}
+
+/// A tag that picks the address but that the service is not asked about.
+fn unchecked_address(config: &Config, rule: &Rule) -> Found {
+    let unsent = |name: &String| !config.access_control.request_headers.contains(name);
+    let mut tags = captured(&rule.matcher.host);
+    let headers = rule.matcher.headers.iter().filter(|(name, _)| unsent(name));
+    tags.extend(headers.flat_map(|(_, pattern)| captured(pattern)));
+    tags.extend(sourced(rule, |source| matches!(source, TagSource::Header(name) if unsent(name))));
+    let problem = "which the client chooses outside the path and query that the service reads";
+    Some((format!("{}, {problem}", in_an_address(config, rule, &tags)?), "pass it in checkQuery"))
+}
+
+fn captured(pattern: &Option<Pattern>) -> Vec<TagId> {
+    match pattern {
+        Some(Pattern::Template(template)) => {
+            template.placeholders.iter().map(|placeholder| placeholder.tag).collect()
+        }
+        Some(Pattern::Regex(regex)) => regex.groups.iter().map(|(_, tag)| *tag).collect(),
+        _ => Vec::new(),
+    }
+}
+
+fn sourced(rule: &Rule, wanted: impl Fn(&TagSource) -> bool) -> impl Iterator<Item = TagId> {
+    rule.sources.iter().filter(move |(_, source)| wanted(source)).map(|(tag, _)| *tag)
+}
+
+/// `checkQuery` puts a tag before the service and into the key, so those tags do not count.
+fn in_an_address(config: &Config, rule: &Rule, tags: &[TagId]) -> Option<String> {
+    let checked: Vec<_> = rule.check_query.iter().flat_map(|(_, value)| value.tags()).collect();
+    config.outbounds.iter().find_map(|outbound| {
+        let mut used = outbound.tags();
+        let tag =
+            config.tag_names.get(used.find(|tag| tags.contains(tag) && !checked.contains(tag))?);
+        Some(format!("outbound `{}` builds an address from the tag `{tag}`", outbound.name))
+    })
+}
+
+fn unselected(config: &Config, rule: &Rule) -> Found {
+    let overlays = rule.split.iter().filter_map(|branch| match &branch.destination {
+        Destination::Tags(tags) => Some(tags),
+        Destination::Recorded => None,
+    });
+    let selectors = || config.outbounds.iter().flat_map(|outbound| &outbound.selector);
+    let (tag, value) = overlays.flatten().find(|(tag, value)| {
+        !selectors()
+            .any(|(known, wanted)| known == tag && wanted.as_ref().is_none_or(|w| w == value))
+    })?;
+    let problem =
+        format!("no outbound selects the destination {{{}: {value}}}", config.tag_names.get(*tag));
+    Some((problem, "add it to an outbound's selector, or those requests go to a less specific one"))
+}

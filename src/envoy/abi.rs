@@ -1,0 +1,137 @@
+//! The host calls for which the SDK's wrappers will not do. Those panic on a status they do not
+//! expect or a header name that is not UTF-8, and take only text where HTTP has bytes.
+
+#![allow(unsafe_code)]
+
+use std::ptr::null_mut;
+
+use proxy_wasm::types::{MapType, Status};
+
+use crate::Millis;
+use crate::http::headers::{Edit, Headers, Span};
+
+const OK: u32 = Status::Ok as u32;
+const NOT_FOUND: u32 = Status::NotFound as u32;
+pub const REALTIME: u32 = 0;
+pub const MONOTONIC: u32 = 1;
+
+type In = *const u8;
+type Out = *mut *mut u8;
+
+#[link(wasm_import_module = "env")]
+unsafe extern "C" {
+    fn proxy_get_header_map_pairs(map: u32, data: Out, size: *mut usize) -> u32;
+    fn proxy_get_header_map_value(map: u32, name: In, n: usize, data: Out, size: *mut usize)
+    -> u32;
+    fn proxy_add_header_map_value(map: u32, name: In, n: usize, value: In, v: usize) -> u32;
+    fn proxy_replace_header_map_value(map: u32, name: In, n: usize, value: In, v: usize) -> u32;
+    fn proxy_remove_header_map_value(map: u32, name: In, n: usize) -> u32;
+    fn proxy_get_property(path: In, p: usize, data: Out, size: *mut usize) -> u32;
+    fn proxy_set_property(path: In, p: usize, value: In, v: usize) -> u32;
+    fn proxy_send_local_response(
+        status: u32,
+        details: In,
+        d: usize,
+        body: In,
+        b: usize,
+        headers: In,
+        h: usize,
+        grpc_status: i32,
+    ) -> u32;
+}
+
+#[link(wasm_import_module = "wasi_snapshot_preview1")]
+unsafe extern "C" {
+    fn clock_time_get(clock: u32, precision: u64, nanos: *mut u64) -> u32;
+    fn random_get(buffer: *mut u8, size: usize) -> u32;
+}
+
+/// Runs a call that returns bytes, which the host allocates through the SDK.
+fn fetch(call: impl FnOnce(Out, *mut usize) -> u32) -> Result<Vec<u8>, u32> {
+    let (mut data, mut size) = (null_mut(), 0);
+    match call(&raw mut data, &raw mut size) {
+        OK if data.is_null() => Ok(Vec::new()),
+        // SAFETY: `proxy_on_memory_allocate` made this a boxed slice of `size` bytes, now ours.
+        OK => Ok(unsafe { Vec::from_raw_parts(data, size, size) }),
+        status => Err(status),
+    }
+}
+
+/// Empty if the map cannot be had, which the core refuses or takes for a failed check.
+pub fn headers(map: MapType) -> Headers {
+    // SAFETY, here and below: each pointer is valid for its length throughout the call.
+    let bytes = fetch(|data, size| unsafe { proxy_get_header_map_pairs(map as u32, data, size) });
+    let bytes = bytes.unwrap_or_default();
+    let spans = spans(&bytes).unwrap_or_default();
+    Headers::new(bytes, spans)
+}
+
+/// A map is a count, the two lengths of each pair, then each name and value with a NUL after it.
+fn spans(map: &[u8]) -> Option<Vec<Span>> {
+    let (count, rest) = map.split_first_chunk()?;
+    let (lengths, _) = rest.as_chunks::<4>().0.as_chunks::<2>();
+    let lengths = lengths.get(..u32::from_le_bytes(*count) as usize)?;
+    let mut at = 4 + 8 * lengths.len();
+    let mut next = |length: [u8; 4]| {
+        let span = at..at + u32::from_le_bytes(length) as usize;
+        at = span.end + 1;
+        span
+    };
+    Some(lengths.iter().map(|[name, value]| (next(*name), next(*value))).collect())
+}
+
+pub fn header(map: MapType, name: &str) -> Option<Vec<u8>> {
+    let (map, n) = (map as u32, name.len());
+    fetch(|data, size| unsafe { proxy_get_header_map_value(map, name.as_ptr(), n, data, size) })
+        .ok()
+}
+
+pub fn edit(map: MapType, (edit, name, value): (Edit, &[u8], &[u8])) -> bool {
+    let (map, n, v) = (map as u32, name.len(), value.len());
+    OK == unsafe {
+        match edit {
+            Edit::Add => proxy_add_header_map_value(map, name.as_ptr(), n, value.as_ptr(), v),
+            Edit::Set => proxy_replace_header_map_value(map, name.as_ptr(), n, value.as_ptr(), v),
+            Edit::Remove => proxy_remove_header_map_value(map, name.as_ptr(), n),
+        }
+    }
+}
+
+/// `path` has NULs between its parts. A property that exists but cannot be read is empty.
+pub fn property(path: &str) -> Option<Vec<u8>> {
+    match fetch(|data, size| unsafe { proxy_get_property(path.as_ptr(), path.len(), data, size) }) {
+        Err(NOT_FOUND) => None,
+        value => Some(value.unwrap_or_default()),
+    }
+}
+
+pub fn set_property(name: &str, value: &str) {
+    unsafe { proxy_set_property(name.as_ptr(), name.len(), value.as_ptr(), value.len()) };
+}
+
+pub fn reply(status: u16, details: &str, headers: &[(&str, &[u8])], body: &[u8]) {
+    let fields = || headers.iter().flat_map(|(name, value)| [name.as_bytes(), value]);
+    let mut map = (headers.len() as u32).to_le_bytes().to_vec();
+    for field in fields() {
+        map.extend_from_slice(&(field.len() as u32).to_le_bytes());
+    }
+    for field in fields() {
+        map.extend_from_slice(field);
+        map.push(0);
+    }
+    let (status, no_grpc_status) = (status.into(), -1);
+    let [(details, d), (body, b), (map, m)] =
+        [details.as_bytes(), body, &map].map(|it| (it.as_ptr(), it.len()));
+    unsafe { proxy_send_local_response(status, details, d, body, b, map, m, no_grpc_status) };
+}
+
+pub fn clock(id: u32) -> Millis {
+    let mut nanos = 0;
+    unsafe { clock_time_get(id, 0, &raw mut nanos) };
+    nanos / 1_000_000
+}
+
+pub fn random<const N: usize>() -> Option<[u8; N]> {
+    let mut bytes = [0; N];
+    (unsafe { random_get(bytes.as_mut_ptr(), N) } == 0).then_some(bytes)
+}

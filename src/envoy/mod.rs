@@ -1,0 +1,154 @@
+//! Connects a `Worker` to Envoy. Nothing outside this module touches proxy-wasm.
+
+mod abi;
+mod proxy;
+mod workarounds;
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use proxy_wasm::traits::{Context, HttpContext, RootContext};
+use proxy_wasm::types::{Action, BufferType, ContextType, LogLevel, MapType};
+
+use crate::config::{self, MAX_BYTES};
+use crate::pipeline::key::KeyHasher;
+use crate::pipeline::verdict::{Answer, MAX_DENY_BODY};
+use crate::worker::{Flow, Worker};
+use proxy::{Envoy, buffer};
+
+#[allow(unsafe_code, reason = "the SDK's entry point")]
+mod entry {
+    proxy_wasm::main! {{
+        proxy_wasm::set_log_level(super::LogLevel::Warn);
+        proxy_wasm::set_root_context(|id| Box::new(super::PluginContext(super::Plugin::new(id))));
+    }}
+}
+
+/// One configuration on one Envoy worker. A VM can hold several.
+struct Plugin {
+    root: u32,
+    worker: RefCell<Option<Worker>>,
+}
+
+struct PluginContext(Rc<Plugin>);
+
+struct RequestContext {
+    id: u32,
+    plugin: Rc<Plugin>,
+    body_size: usize,
+}
+
+impl Plugin {
+    fn new(root: u32) -> Rc<Self> {
+        Rc::new(Self { root, worker: RefCell::new(None) })
+    }
+
+    /// `context` is the one that Envoy called.
+    fn with<T>(&self, context: u32, act: impl FnOnce(&mut Worker, &mut Envoy) -> T) -> Option<T> {
+        // Envoy defers whatever would call back into the module, so this should never fail.
+        let dropped =
+            |_: &_| log::error!("cu-router: dropped an event that arrived during another");
+        let mut worker = self.worker.try_borrow_mut().inspect_err(dropped).ok()?;
+        Some(act(worker.as_mut()?, &mut Envoy::new(self.root, context)))
+    }
+
+    fn start(&self) -> Result<Worker, String> {
+        let json = buffer(BufferType::PluginConfiguration, MAX_BYTES + 1);
+        let config = config::load(&json).map_err(|error| error.to_string())?;
+        let no_secret = "Envoy gave the module no random bytes or no shared data";
+        let (secret, seed) = proxy::shared_secret().zip(abi::random()).ok_or(no_secret)?;
+        let (keys, seed) = (KeyHasher::new(&secret, &json), u64::from_le_bytes(seed));
+        Ok(Worker::new(&mut Envoy::new(self.root, self.root), config, keys, seed))
+    }
+}
+
+impl RootContext for PluginContext {
+    fn on_configure(&mut self, _size: usize) -> bool {
+        let Ok(mut worker) = self.0.worker.try_borrow_mut() else { return false };
+        // Envoy gives each configuration a root of its own, so a second call brings nothing new.
+        if worker.is_none() {
+            let rejected = |why: &String| log::error!("cu-router: configuration rejected: {why}");
+            *worker = self.0.start().inspect_err(rejected).ok();
+        }
+        worker.is_some()
+    }
+
+    fn on_tick(&mut self) {
+        self.0.with(self.0.root, |worker, envoy| worker.on_tick(envoy));
+    }
+
+    fn get_type(&self) -> Option<ContextType> {
+        Some(ContextType::HttpContext)
+    }
+
+    fn create_http_context(&self, id: u32) -> Option<Box<dyn HttpContext>> {
+        Some(Box::new(RequestContext { id, plugin: Rc::clone(&self.0), body_size: 0 }))
+    }
+}
+
+impl Context for PluginContext {
+    fn on_http_call_response(&mut self, check: u32, headers: usize, body: usize, _trailers: usize) {
+        let mut answer = Answer::default();
+        if headers > 0 {
+            answer.headers = abi::headers(MapType::HttpCallResponseHeaders);
+        }
+        if body > 0 {
+            answer.body = buffer(BufferType::HttpCallResponseBody, MAX_DENY_BODY);
+        }
+        self.0.with(self.0.root, |worker, envoy| worker.on_answer(envoy, check, &answer));
+    }
+}
+
+impl Drop for PluginContext {
+    fn drop(&mut self) {
+        self.0.with(self.0.root, |worker, envoy| worker.on_retire(envoy));
+    }
+}
+
+impl RequestContext {
+    fn on_body(&self, end: bool) -> Action {
+        action(
+            self.plugin
+                .with(self.id, |worker, envoy| worker.on_body(envoy, self.id, self.body_size, end)),
+        )
+    }
+}
+
+impl Context for RequestContext {}
+
+impl HttpContext for RequestContext {
+    fn on_http_request_headers(&mut self, _count: usize, end: bool) -> Action {
+        action(self.plugin.with(self.id, |worker, envoy| {
+            let headers = abi::headers(MapType::HttpRequestHeaders);
+            let flow = worker.on_request(envoy, self.id, headers, !end);
+            if flow == Flow::Wait && !end {
+                envoy.apply_back_pressure();
+            }
+            flow
+        }))
+    }
+
+    fn on_http_request_body(&mut self, size: usize, end: bool) -> Action {
+        self.body_size = size;
+        self.on_body(end)
+    }
+
+    fn on_http_request_trailers(&mut self, _count: usize) -> Action {
+        self.on_body(true)
+    }
+
+    fn on_http_response_headers(&mut self, _count: usize, _end: bool) -> Action {
+        self.plugin.with(self.id, |worker, envoy| worker.on_response(envoy, self.id));
+        Action::Continue
+    }
+}
+
+impl Drop for RequestContext {
+    fn drop(&mut self) {
+        self.plugin.with(self.id, |worker, _| worker.on_end(self.id));
+    }
+}
+
+fn action(flow: Option<Flow>) -> Action {
+    if flow == Some(Flow::Continue) { Action::Continue } else { Action::Pause }
+}

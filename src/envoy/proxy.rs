@@ -1,0 +1,185 @@
+//! The `Proxy` that a worker gets inside Envoy.
+
+use std::time::Duration;
+
+use proxy_wasm::hostcalls;
+use proxy_wasm::types::{BufferType, MapType, MetricType, Status};
+
+use super::{abi, workarounds};
+use crate::Millis;
+use crate::cache::Store;
+use crate::http::headers::Edits;
+use crate::pipeline::check::Check;
+use crate::pipeline::verdict::Failure;
+use crate::worker::proxy::{CheckId, MetricId, MetricKind, Proxy, Reply, StreamId};
+
+const SECRET: &str = "cu-router/secret";
+/// No value has this version, so a write with it succeeds only where there is none yet.
+const ABSENT: u32 = u32::MAX;
+const ROUTE_POLICY: &str = "xds\0route_metadata\0filter_metadata\0envoy-gateway\0\
+                            resources\x000\0annotations\0cu-router-policy";
+/// The response flags UH (no host), UF (no connection) and DF (no DNS answer).
+const UNREACHABLE: u64 = 1 << 1 | 1 << 5 | 1 << 26;
+
+/// Lives for one callback.
+pub struct Envoy {
+    root: u32,
+    /// The context that Envoy called.
+    called: u32,
+    /// The context that host calls now act on.
+    effective: u32,
+}
+
+impl Envoy {
+    pub fn new(root: u32, called: u32) -> Self {
+        Self { root, called, effective: called }
+    }
+
+    pub fn apply_back_pressure(&mut self) {
+        if self.enter(self.root) {
+            workarounds::turn_pause_into_back_pressure();
+        }
+    }
+
+    /// False if the context has gone.
+    fn enter(&mut self, context: u32) -> bool {
+        if self.effective != context && hostcalls::set_effective_context(context).is_ok() {
+            self.effective = context;
+        }
+        self.effective == context
+    }
+
+    fn edit(&mut self, stream: StreamId, map: MapType, edits: &Edits) -> bool {
+        self.enter(stream) && edits.iter().all(|edit| abi::edit(map, edit))
+    }
+}
+
+pub fn buffer(kind: BufferType, limit: usize) -> Vec<u8> {
+    hostcalls::get_buffer(kind, 0, limit).ok().flatten().unwrap_or_default()
+}
+
+/// The first VM to ask draws the secret that all workers key their hashes with.
+pub fn shared_secret() -> Option<[u8; 16]> {
+    let _lost_the_race =
+        hostcalls::set_shared_data(SECRET, Some(&abi::random::<16>()?), Some(ABSENT));
+    hostcalls::get_shared_data(SECRET).ok()?.0?.try_into().ok()
+}
+
+fn slot_name(slot: u32) -> String {
+    format!("cu-router/{slot}")
+}
+
+impl Store for Envoy {
+    fn read(&mut self, slot: u32) -> (Vec<u8>, u32) {
+        let (bytes, version) = hostcalls::get_shared_data(&slot_name(slot)).unwrap_or_default();
+        (bytes.unwrap_or_default(), version.unwrap_or(ABSENT))
+    }
+
+    fn write(&mut self, slot: u32, bytes: &[u8], version: Option<u32>) -> bool {
+        hostcalls::set_shared_data(&slot_name(slot), Some(bytes), version).is_ok()
+    }
+}
+
+impl Proxy for Envoy {
+    fn now(&mut self) -> Millis {
+        abi::clock(abi::MONOTONIC)
+    }
+
+    fn unix_time(&mut self) -> Millis {
+        abi::clock(abi::REALTIME)
+    }
+
+    fn tick_every(&mut self, period: Millis) {
+        let _ = hostcalls::set_tick_period(Duration::from_millis(period));
+    }
+
+    fn send_check(
+        &mut self,
+        cluster: &str,
+        check: &Check,
+        timeout: Millis,
+    ) -> Result<CheckId, Failure> {
+        if self.called != self.root {
+            workarounds::pass_callouts_to(self.root);
+        }
+        let line =
+            [(":method", check.method), (":path", &check.path), (":authority", check.authority)];
+        let (headers, timeout) =
+            ([&line, &check.headers[..]].concat(), Duration::from_millis(timeout));
+        hostcalls::dispatch_http_call(cluster, headers, Some(check.body), Vec::new(), timeout)
+            .map_err(|status| match status {
+                Status::BadArgument => Failure::NoCluster,
+                _ => Failure::Unreachable,
+            })
+    }
+
+    fn route_policy(&mut self, stream: StreamId) -> Option<Vec<u8>> {
+        if self.enter(stream) { abi::property(ROUTE_POLICY) } else { Some(Vec::new()) }
+    }
+
+    fn request_body(&mut self, stream: StreamId, limit: usize) -> Vec<u8> {
+        if self.enter(stream) { buffer(BufferType::HttpRequestBody, limit) } else { Vec::new() }
+    }
+
+    fn unit_was_unreachable(&mut self, stream: StreamId) -> bool {
+        let flags = || Some(u64::from_le_bytes(abi::property("response\0flags")?.try_into().ok()?));
+        // The status first, as a property costs several times more to read.
+        self.enter(stream)
+            && abi::header(MapType::HttpResponseHeaders, ":status").is_some_and(|s| s == b"503")
+            && flags().is_some_and(|flags| flags & UNREACHABLE != 0)
+    }
+
+    fn edit_request(&mut self, stream: StreamId, edits: &Edits) -> bool {
+        self.edit(stream, MapType::HttpRequestHeaders, edits)
+    }
+
+    fn edit_response(&mut self, stream: StreamId, edits: &Edits) {
+        self.edit(stream, MapType::HttpResponseHeaders, edits);
+    }
+
+    fn set_log_fields(&mut self, stream: StreamId, fields: &str) {
+        if self.enter(stream) {
+            abi::set_property("cu_router", fields);
+        }
+    }
+
+    fn resume(&mut self, stream: StreamId) {
+        if self.enter(stream) {
+            let _ = hostcalls::resume_http_request();
+        }
+    }
+
+    fn reply(&mut self, stream: StreamId, reply: &Reply) {
+        if self.enter(stream) {
+            let details = ["cu_router.", reply.outcome].concat();
+            abi::reply(reply.status, &details, reply.headers, reply.body);
+        }
+    }
+
+    fn close(&mut self, stream: StreamId) {
+        if self.enter(stream) {
+            let _ = hostcalls::reset_http_request();
+        }
+    }
+
+    fn define_metric(&mut self, kind: MetricKind, name: &str) -> MetricId {
+        let kind = match kind {
+            MetricKind::Counter => MetricType::Counter,
+            MetricKind::Gauge => MetricType::Gauge,
+            MetricKind::Histogram => MetricType::Histogram,
+        };
+        hostcalls::define_metric(kind, name).unwrap_or_default()
+    }
+
+    fn add_to_metric(&mut self, metric: MetricId, amount: i64) {
+        let _ = hostcalls::increment_metric(metric, amount);
+    }
+
+    fn record_metric(&mut self, metric: MetricId, value: u64) {
+        let _ = hostcalls::record_metric(metric, value);
+    }
+
+    fn warn(&mut self, line: &str) {
+        log::warn!("cu-router: {line}");
+    }
+}

@@ -1,0 +1,127 @@
+//! A header map, as bytes: neither names nor values need be UTF-8.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+/// Where one header's name and value lie in the map's buffer.
+pub type Span = (Range<usize>, Range<usize>);
+
+/// Headers in the order they came, names in lower case.
+#[derive(Default)]
+pub struct Headers {
+    bytes: Vec<u8>,
+    spans: Vec<Span>,
+}
+
+/// A name was repeated with different values.
+pub struct Conflict;
+
+impl Headers {
+    #[cfg(target_os = "wasi")]
+    pub fn new(bytes: Vec<u8>, spans: Vec<Span>) -> Self {
+        Self { bytes, spans }
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&[u8], &[u8])> {
+        self.spans.iter().map(|(name, value)| (self.slice(name), self.slice(value)))
+    }
+
+    pub fn values(&self, name: &str) -> impl Iterator<Item = &[u8]> {
+        self.spans
+            .iter()
+            .filter(move |(span, _)| {
+                span.len() == name.len() && self.slice(span) == name.as_bytes()
+            })
+            .map(|(_, value)| self.slice(value))
+    }
+
+    pub fn first(&self, name: &str) -> Option<&[u8]> {
+        self.values(name).next()
+    }
+
+    /// The value that every reader would see, whichever repeat it picks. An empty one is absent.
+    pub fn only(&self, name: &str) -> Result<Option<&[u8]>, Conflict> {
+        let mut values = self.values(name);
+        let first = values.next();
+        if values.any(|other| Some(other) != first) {
+            return Err(Conflict);
+        }
+        Ok(first.filter(|value| !value.is_empty()))
+    }
+
+    /// All the values, combined as HTTP combines a repeated field.
+    pub fn joined(&self, name: &str) -> Option<Cow<'_, [u8]>> {
+        self.values(name).map(Cow::Borrowed).reduce(|mut all, next| {
+            if all != next {
+                all.to_mut().push(b',');
+                all.to_mut().extend_from_slice(&next);
+            }
+            all
+        })
+    }
+
+    /// The memory that the map holds.
+    pub fn size(&self) -> usize {
+        self.bytes.len() + self.spans.len() * size_of::<Span>()
+    }
+
+    fn slice(&self, span: &Range<usize>) -> &[u8] {
+        self.bytes.get(span.clone()).unwrap_or_default()
+    }
+
+    fn push(&mut self, name: &[u8], value: &[u8]) {
+        let mut append = |bytes: &[u8]| {
+            self.bytes.extend_from_slice(bytes);
+            self.bytes.len() - bytes.len()..self.bytes.len()
+        };
+        self.spans.push((append(name), append(value)));
+    }
+}
+
+impl<N: AsRef<[u8]>, V: AsRef<[u8]>> FromIterator<(N, V)> for Headers {
+    fn from_iter<I: IntoIterator<Item = (N, V)>>(pairs: I) -> Self {
+        let mut headers = Self::default();
+        for (name, value) in pairs {
+            headers.push(&name.as_ref().to_ascii_lowercase(), value.as_ref());
+        }
+        headers
+    }
+}
+
+/// Changes to a header map, in the order to make them.
+#[derive(Default)]
+pub struct Edits(Vec<Edit>, Headers);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Edit {
+    Set,
+    Add,
+    Remove,
+}
+
+impl Edits {
+    /// With room for what a forwarded request usually needs.
+    pub fn for_request() -> Self {
+        let fields = Headers { bytes: Vec::with_capacity(512), spans: Vec::with_capacity(8) };
+        Self(Vec::with_capacity(8), fields)
+    }
+
+    pub fn push(&mut self, edit: Edit, name: impl AsRef<[u8]>, value: impl AsRef<[u8]>) {
+        self.0.push(edit);
+        self.1.push(name.as_ref(), value.as_ref());
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (Edit, &[u8], &[u8])> {
+        self.0.iter().zip(self.1.iter()).map(|(edit, (name, value))| (*edit, name, value))
+    }
+
+    pub fn size(&self) -> usize {
+        self.1.size()
+    }
+}
+
+/// Whether a server that reads `_` as `-`, as CGI and WSGI ones do, takes the two for one header.
+pub fn same_name(a: &[u8], b: &[u8]) -> bool {
+    let fold = |byte: &u8| if *byte == b'_' { b'-' } else { *byte };
+    a.len() == b.len() && a.iter().map(fold).eq(b.iter().map(fold))
+}

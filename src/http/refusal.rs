@@ -1,0 +1,81 @@
+//! The filter's own answers.
+
+use std::borrow::Cow;
+
+pub type Result<T, E = Refusal> = std::result::Result<T, E>;
+
+/// Why the filter itself turns a request away.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Reason {
+    AmbiguousRequest,
+    NoRule,
+    BodyTimeout,
+    BodyTooLarge,
+    UnknownPolicy,
+    NoTarget,
+    BadTarget,
+    TargetNotAllowed,
+    TlsUnavailable,
+    AccessControlUnavailable,
+    Overloaded,
+}
+
+impl Reason {
+    pub fn code(self) -> &'static str {
+        self.status_and_code().1
+    }
+
+    /// Never 401, which logs a Texera user out.
+    pub fn status_and_code(self) -> (u16, &'static str) {
+        match self {
+            Self::AmbiguousRequest => (400, "ambiguous-request"),
+            Self::NoRule => (404, "no-rule"),
+            Self::BodyTimeout => (408, "body-timeout"),
+            Self::BodyTooLarge => (413, "body-too-large"),
+            Self::UnknownPolicy => (500, "unknown-policy"),
+            Self::NoTarget => (502, "no-target"),
+            Self::BadTarget => (502, "bad-target"),
+            Self::TargetNotAllowed => (502, "target-not-allowed"),
+            Self::TlsUnavailable => (502, "tls-unavailable"),
+            Self::AccessControlUnavailable => (503, "access-control-unavailable"),
+            Self::Overloaded => (503, "overloaded"),
+        }
+    }
+
+    pub fn because(self, message: impl Into<Cow<'static, str>>) -> Refusal {
+        Refusal { reason: self, message: message.into(), target: None }
+    }
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Refusal {
+    pub reason: Reason,
+    /// Goes to the client, so it holds no address and nothing that the client sent.
+    pub message: Cow<'static, str>,
+    /// The refused address, for the operator's logs alone.
+    pub target: Option<String>,
+}
+
+impl Refusal {
+    /// `what` is a kind of thing, and `name` comes from the configuration.
+    pub fn conflict(what: &str, name: &str) -> Self {
+        Reason::AmbiguousRequest.because(format!("The {what} {name} has more than one value."))
+    }
+
+    pub fn headers(&self) -> Vec<(&'static str, &'static [u8])> {
+        let mut headers = vec![
+            ("x-cu-router-reason", self.reason.code().as_bytes()),
+            ("content-type", b"application/json"),
+            ("cache-control", b"no-store"),
+        ];
+        if self.reason.status_and_code().0 == 503 {
+            headers.push(("retry-after", b"1"));
+        }
+        headers
+    }
+
+    pub fn body(&self) -> String {
+        let message = serde_json::to_string(&self.message).unwrap_or_default();
+        format!("{{\"reason\":\"{}\",\"message\":{message}}}\n", self.reason.code())
+    }
+}

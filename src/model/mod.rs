@@ -1,0 +1,38 @@
+//! A loaded configuration, as plain data.
+
+pub mod access_control;
+pub mod allow_list;
+pub mod outbound;
+pub mod pattern;
+pub mod policy;
+pub mod rule;
+pub mod tags;
+pub mod template;
+
+use std::rc::Rc;
+
+use access_control::AccessControl;
+use allow_list::Targets;
+use outbound::Outbound;
+use policy::Policies;
+use rule::Rule;
+use tags::TagNames;
+
+pub struct Config {
+    pub access_control: AccessControl,
+    pub targets: Targets,
+    pub cache_entries: u32,
+    pub policies: Policies,
+    pub rules: Vec<Rc<Rule>>,
+    /// The most specific first.
+    pub outbounds: Vec<Outbound>,
+    /// The identity, target and scheme headers, which only the filter may write.
+    pub own_headers: Vec<String>,
+    pub tag_names: TagNames,
+}
+
+impl Config {
+    pub fn rule_name(&self, rule: Option<usize>) -> Option<&str> {
+        Some(&self.rules.get(rule?)?.name)
+    }
+}

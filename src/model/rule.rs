@@ -1,0 +1,60 @@
+//! A rule: which requests it takes, and what it does with them.
+
+use regex_lite::Regex;
+
+use super::outbound::Branch;
+use super::pattern::Pattern;
+use super::policy::PolicyLayer;
+use super::tags::{TagId, TagSource};
+use super::template::Template;
+
+#[derive(Default)]
+pub struct Rule {
+    /// Its place in the configuration.
+    pub index: usize,
+    pub name: String,
+    pub matcher: Matcher,
+    pub sources: Vec<(TagId, TagSource)>,
+    pub check_query: Vec<(String, Template)>,
+    pub cache_by: Option<Vec<TagId>>,
+    /// The most bytes of body that go with the check.
+    pub forward_body: Option<usize>,
+    pub policy: Option<PolicyLayer>,
+    pub modify: Modify,
+    /// A plain `destination` is a split with one branch.
+    pub split: Vec<Branch>,
+    pub sticky_by: Vec<TagId>,
+}
+
+#[derive(Default)]
+pub struct Matcher {
+    /// Empty for any.
+    pub methods: Vec<String>,
+    pub host: Option<Pattern>,
+    pub path: Option<Pattern>,
+    /// A name with no pattern need only be present.
+    pub headers: Vec<(String, Option<Pattern>)>,
+    pub query: Vec<(String, Option<Pattern>)>,
+}
+
+/// A rule's changes to the path and headers, made after the check.
+#[derive(Default)]
+pub struct Modify {
+    pub path: Option<Rewrite>,
+    pub request_headers: HeaderChanges,
+    pub response_headers: HeaderChanges,
+}
+
+pub enum Rewrite {
+    /// Replaces the first `matched` bytes. Neither they nor `with` end in a slash.
+    Prefix { matched: usize, with: Template },
+    /// The text of `with` refers to groups as `${name}`.
+    Regex { pattern: Regex, with: Template },
+}
+
+#[derive(Default)]
+pub struct HeaderChanges {
+    pub remove: Vec<String>,
+    pub set: Vec<(String, Template)>,
+    pub add: Vec<(String, Template)>,
+}

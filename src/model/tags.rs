@@ -1,0 +1,51 @@
+//! Tags: the named values of a request that keys, destinations and templates use.
+
+use crate::http::refusal::{Reason, Refusal, Result};
+
+/// A place in `Config::tag_names`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct TagId(pub usize);
+
+pub struct TagNames(pub Vec<String>);
+
+impl TagNames {
+    pub fn get(&self, tag: TagId) -> &str {
+        self.0.get(tag.0).map_or("", String::as_str)
+    }
+}
+
+pub enum TagSource {
+    Query(String),
+    Header(String),
+    /// A place in `AccessControl::tag_headers`.
+    Answer(usize),
+}
+
+/// No value is empty or holds a control character, so any of them can go into a header.
+#[derive(Clone, Default)]
+pub struct Tags(Vec<(TagId, Vec<u8>)>);
+
+impl Tags {
+    pub fn get(&self, tag: TagId) -> Option<&[u8]> {
+        self.0.iter().find(|(id, _)| *id == tag).map(|(_, value)| value.as_slice())
+    }
+
+    pub fn size(&self) -> usize {
+        self.0.iter().map(|(_, value)| value.len()).sum()
+    }
+
+    pub fn insert(&mut self, names: &TagNames, tag: TagId, value: Vec<u8>) -> Result<()> {
+        let name = || names.get(tag);
+        if value.iter().any(u8::is_ascii_control) {
+            let message = format!("The tag {} holds a control character.", name());
+            return Err(Reason::AmbiguousRequest.because(message));
+        }
+        match self.get(tag) {
+            _ if value.is_empty() => {}
+            None => self.0.push((tag, value)),
+            Some(known) if known == value => {}
+            Some(_) => return Err(Refusal::conflict("tag", name())),
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,113 @@
+//! The check: what the access-control service is asked about a request.
+
+use percent_encoding::percent_encode;
+
+use crate::http::path::RESERVED;
+use crate::http::query::value_if_named;
+use crate::http::refusal::{Refusal, Result};
+use crate::http::request::{Request, text};
+use crate::model::access_control::AccessControl;
+use crate::model::rule::Rule;
+use crate::model::tags::Tags;
+
+/// These differ for each request and cannot change a verdict, so they stay out of the key.
+const TRACE_HEADERS: [&str; 7] = [
+    "x-request-id",
+    "traceparent",
+    "tracestate",
+    "b3",
+    "uber-trace-id",
+    "x-amzn-trace-id",
+    "x-cloud-trace-context",
+];
+const TRACE_PREFIXES: [&str; 2] = ["x-b3-", "x-datadog-"];
+
+/// What is sent to the service.
+pub struct Check<'a> {
+    pub method: &'a str,
+    pub authority: &'a str,
+    pub path: String,
+    pub headers: Vec<(&'a str, &'a str)>,
+    pub body: &'a [u8],
+}
+
+/// A request under its rule: all that the check and its key are made from.
+pub struct CheckInput<'a> {
+    pub service: &'a AccessControl,
+    pub rule: &'a Rule,
+    pub request: &'a Request,
+    pub tags: &'a Tags,
+}
+
+impl<'a> CheckInput<'a> {
+    pub fn check(&self, body: &'a [u8]) -> Check<'a> {
+        let carried = |name| Some((name, self.header(name).ok()??));
+        let mut headers: Vec<_> = self.header_names().filter_map(carried).collect();
+        for (name, value) in self.request.headers.iter().filter(|(name, _)| is_trace_header(name)) {
+            if let (Ok(name), Ok(value)) = (str::from_utf8(name), str::from_utf8(value))
+                && headers.iter().all(|(carried, _)| *carried != name)
+            {
+                headers.push((name, value));
+            }
+        }
+        let method = &self.request.method;
+        Check { method, authority: self.authority(), path: self.path(), headers, body }
+    }
+
+    pub fn authority(&self) -> &'a str {
+        self.service.authority.as_deref().unwrap_or(&self.request.authority)
+    }
+
+    pub fn header_names(&self) -> impl Iterator<Item = &'a str> + use<'a> {
+        let listed = &self.service.request_headers;
+        // A body cannot be read without its type.
+        let typed = self.rule.forward_body.is_some() && !listed.iter().any(|n| n == "content-type");
+        listed.iter().map(String::as_str).chain(typed.then_some("content-type"))
+    }
+
+    pub fn header(&self, name: &str) -> Result<Option<&'a str>> {
+        let Some(value) = self.request.header(name)? else {
+            return Ok(None);
+        };
+        let value = text(name, value)?;
+        if name == "authorization" && is_two_credentials(value) {
+            return Err(Refusal::conflict("header", name));
+        }
+        Ok(Some(value))
+    }
+
+    fn path(&self) -> String {
+        let prefix = self.service.path_prefix.as_str();
+        let set = &self.rule.check_query;
+        if set.is_empty() {
+            return [prefix, &self.request.path_and_query].concat();
+        }
+        // The client's own value goes even when the tag is absent: it must not stand in for it.
+        let mut pairs: Vec<String> = (self.request.query().pairs())
+            .filter(|pair| set.iter().all(|(name, _)| value_if_named(pair, name).is_none()))
+            .map(String::from)
+            .collect();
+        for (name, value) in set {
+            if let Some(value) = value.verbatim(self.tags) {
+                let name = percent_encode(name.as_bytes(), RESERVED);
+                pairs.push(format!("{name}={}", percent_encode(&value, RESERVED)));
+            }
+        }
+        let (path, _) = self.request.split_at_query();
+        [prefix, path, if pairs.is_empty() { "" } else { "?" }, &pairs.join("&")].concat()
+    }
+}
+
+fn is_trace_header(name: &[u8]) -> bool {
+    TRACE_HEADERS.iter().any(|known| name == known.as_bytes())
+        || TRACE_PREFIXES.iter().any(|prefix| name.starts_with(prefix.as_bytes()))
+}
+
+/// Envoy joins repeated `Authorization` headers with a comma. Within one credential, a comma
+/// only separates `name=value` parameters.
+fn is_two_credentials(value: &str) -> bool {
+    let Some((first, rest)) = value.split_once(',') else { return false };
+    let is_parameter = |piece: &str| piece.trim_end_matches('=').contains('=');
+    let first = first.trim();
+    rest.split(',').any(|piece| piece.trim() != first) && !value.split(',').all(is_parameter)
+}

@@ -1,0 +1,92 @@
+//! Chooses where an allowed request goes: the recorded URI, or an outbound.
+
+use std::hash::Hasher;
+
+use siphasher::sip::SipHasher24;
+
+use super::verdict::Allow;
+use crate::http::refusal::{Reason, Result};
+use crate::http::target::Target;
+use crate::model::outbound::{Destination, Outbound};
+use crate::model::rule::Rule;
+use crate::model::tags::{TagId, Tags};
+
+/// Takes a branch of the rule's split. `roll` is random, and counts unless the request is sticky.
+pub fn branch<'r>(rule: &'r Rule, tags: &Tags, roll: u32) -> &'r Destination {
+    let total: u64 = rule.split.iter().map(|branch| u64::from(branch.weight)).sum();
+    // Scaling, not a remainder: when a branch gains weight, it keeps those it had.
+    let mut point = (u64::from(sticky_roll(rule, tags).unwrap_or(roll)) * total) >> 32;
+    for branch in &rule.split {
+        match point.checked_sub(branch.weight.into()) {
+            Some(rest) => point = rest,
+            None => return &branch.destination,
+        }
+    }
+    &Destination::Recorded
+}
+
+/// For each branch that has weight: a roll that takes it, and its share in percent.
+#[cfg(not(target_family = "wasm"))]
+pub fn branches(rule: &Rule) -> impl Iterator<Item = (u32, f64)> {
+    let weights = || rule.split.iter().map(|branch| u64::from(branch.weight));
+    let total: u64 = weights().sum();
+    weights().filter(|weight| *weight > 0).scan(0, move |before, weight| {
+        let start = std::mem::replace(before, *before + weight);
+        Some(((start << 32).div_ceil(total) as u32, 100.0 * weight as f64 / total as f64))
+    })
+}
+
+/// The same on every worker and proxy. Changing it would move units between branches on upgrade.
+fn sticky_roll(rule: &Rule, tags: &Tags) -> Option<u32> {
+    if rule.sticky_by.is_empty() {
+        return None;
+    }
+    let mut hasher = SipHasher24::new();
+    for &tag in &rule.sticky_by {
+        hasher.write(tags.get(tag)?);
+        hasher.write(b"\n");
+    }
+    Some(hasher.finish() as u32)
+}
+
+/// The target, and the outbound that built it if one did. `outbounds` has the most specific first.
+pub fn resolve<'a>(
+    outbounds: &'a [Outbound],
+    destination: &Destination,
+    tags: &Tags,
+    allow: &Allow<'a>,
+) -> Result<(Target<'a>, Option<&'a Outbound>)> {
+    if allow.is_blank() {
+        return Err(Reason::NoTarget
+            .because("The access-control service named neither a unit nor a caller."));
+    }
+    let overlay = match (destination, &allow.recorded) {
+        (Destination::Recorded, Some(Ok(target))) => return Ok((target.clone(), None)),
+        (Destination::Recorded, Some(Err(error))) => {
+            return Err(Reason::BadTarget.because(error.message()));
+        }
+        (Destination::Recorded, None) => &[][..],
+        (Destination::Tags(overlay), _) => overlay,
+    };
+    let value_of = |tag| match overlay.iter().find(|(id, _)| *id == tag) {
+        Some((_, value)) => Some(value.as_bytes()),
+        None => tags.get(tag),
+    };
+    let selected = |(tag, wanted): &(TagId, Option<String>)| {
+        value_of(*tag).is_some_and(|value| wanted.as_ref().is_none_or(|w| w.as_bytes() == value))
+    };
+    let outbound = outbounds.iter().find(|outbound| outbound.selector.iter().all(selected));
+    let outbound = outbound.ok_or_else(|| {
+        Reason::NoTarget.because("No address is known for the unit: no outbound applies.")
+    })?;
+    // Such an allow, as Texera's for Jupyter, vouches for the target that it names and no other.
+    if allow.is_anonymous() && outbound.tags().any(|tag| overlay.iter().all(|(id, _)| *id != tag)) {
+        return Err(Reason::NoTarget
+            .because("An allow with no identity cannot open an address built from the request."));
+    }
+    // Trying the next outbound would let a bad tag choose a less specific one.
+    let target = outbound.build(value_of).ok_or_else(|| {
+        Reason::BadTarget.because("A tag of the request cannot be part of the unit's address.")
+    })?;
+    Ok((target, Some(outbound)))
+}

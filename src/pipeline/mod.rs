@@ -1,0 +1,127 @@
+//! The request pipeline. The filter and `cu-router explain` both run a request through it:
+//!
+//! 1. [`plan`] matches a rule, and gives the request's tags, policy and cache key.
+//! 2. The caller looks for a verdict under that key. If there is none, it sends the [`check`] to
+//!    the access-control service, and reads the answer with [`verdict`].
+//! 3. For an allow, [`forward`] chooses the destination, guards it, and gives the header edits.
+
+pub mod check;
+pub mod credentials;
+pub mod destination;
+mod edits;
+pub mod guard;
+pub mod key;
+mod matching;
+pub mod verdict;
+
+use std::rc::Rc;
+
+use crate::http::headers::Edits;
+use crate::http::refusal::Result;
+use crate::http::request::Request;
+use crate::http::target::Target;
+use crate::model::Config;
+use crate::model::outbound::{Destination, Outbound};
+use crate::model::policy::{Layers, Policy};
+use crate::model::rule::Rule;
+use crate::model::tags::Tags;
+use check::{Check, CheckInput};
+use credentials::Credentials;
+use key::{Key, KeyHasher, KeyPart};
+use verdict::{Allow, Answer, Failure, NewVerdict};
+
+/// All that is known of a request before its verdict.
+pub struct Plan {
+    pub rule: Rc<Rule>,
+    pub tags: Tags,
+    pub policy: Policy,
+    pub key: Key,
+}
+
+/// How an allowed request goes on.
+pub struct Forward {
+    /// The unit's `host:port`.
+    pub target: String,
+    pub request_edits: Edits,
+    pub response_edits: Edits,
+}
+
+/// What a step has found, for a caller that wants to follow along.
+#[cfg_attr(target_os = "wasi", allow(dead_code, reason = "for the command"))]
+pub enum Trace<'a> {
+    Rule(&'a Rule),
+    Tags(&'a Tags),
+    Policy(&'a Layers<'a>),
+    KeyPart(KeyPart, &'a str, &'a [u8]),
+    Destination(&'a Destination),
+    Target(&'a Target<'a>, Option<&'a Outbound>),
+}
+
+pub fn plan(
+    config: &Config,
+    keys: &KeyHasher,
+    request: &Request,
+    route_policy: impl FnOnce() -> Option<Vec<u8>>,
+    mut trace: impl FnMut(Trace),
+) -> Result<Plan> {
+    let (rule, captures) = matching::find(&config.rules, request)?;
+    trace(Trace::Rule(rule));
+    let tags = matching::read_tags(&config.tag_names, rule, request, captures)?;
+    trace(Trace::Tags(&tags));
+    let layers = config.policies.layers(rule.policy.as_ref(), route_policy)?;
+    trace(Trace::Policy(&layers));
+    let input = CheckInput { service: &config.access_control, rule, request, tags: &tags };
+    let key = keys.key(&input, &config.tag_names, |part, name, value| {
+        trace(Trace::KeyPart(part, name, value))
+    })?;
+    Ok(Plan { rule: Rc::clone(rule), tags, policy: layers.settle(), key })
+}
+
+pub fn check<'a>(
+    config: &'a Config,
+    request: &'a Request,
+    plan: &'a Plan,
+    body: &'a [u8],
+) -> (Check<'a>, Credentials) {
+    let input =
+        CheckInput { service: &config.access_control, rule: &plan.rule, request, tags: &plan.tags };
+    let check = input.check(body);
+    let credentials = Credentials::of(&input, &check);
+    (check, credentials)
+}
+
+pub fn verdict(config: &Config, answer: &Answer) -> Result<NewVerdict, Failure> {
+    answer.verdict(&config.access_control, &config.targets)
+}
+
+/// `roll` is a random number, which chooses the branch of a split.
+pub fn forward(
+    config: &Config,
+    request: &Request,
+    plan: &Plan,
+    allow: &Allow,
+    roll: u32,
+    mut trace: impl FnMut(Trace),
+) -> Result<Forward> {
+    let rule = &plan.rule;
+    let tags = &*matching::add_answer_tags(&config.tag_names, rule, allow, &plan.tags)?;
+    trace(Trace::Tags(tags));
+    let destination = destination::branch(rule, tags, roll);
+    trace(Trace::Destination(destination));
+    let (target, outbound) = destination::resolve(&config.outbounds, destination, tags, allow)?;
+    let target = config.targets.settle_scheme(target);
+    trace(Trace::Target(&target, outbound));
+    let guarded = guard::guard(&config.targets, target)?;
+
+    let (mut request_edits, mut response_edits) = (Edits::for_request(), Edits::default());
+    edits::remove_forged(&mut request_edits, &config.own_headers, request);
+    edits::modify_request(&mut request_edits, &rule.modify, request, tags)?;
+    edits::add_identity(
+        &mut request_edits,
+        &config.access_control.identity_headers,
+        &allow.identity,
+    );
+    edits::set_target(&mut request_edits, &config.targets, &guarded);
+    edits::modify_headers(&mut response_edits, &rule.modify.response_headers, tags);
+    Ok(Forward { target: guarded.target().authority().into(), request_edits, response_edits })
+}

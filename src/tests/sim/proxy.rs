@@ -1,0 +1,217 @@
+//! A simulated Envoy. It fails the test if a request gets two outcomes.
+
+use std::collections::BTreeMap;
+
+use crate::Millis;
+use crate::cache::Store;
+use crate::http::headers::{Edit, Edits};
+use crate::pipeline::check::Check;
+use crate::pipeline::verdict::Failure;
+use crate::worker::proxy::{CheckId, MetricId, MetricKind, Proxy, Reply, StreamId};
+
+/// The Unix time at which the virtual clock reads zero.
+pub const EPOCH: Millis = 1_800_000_000_000;
+
+pub type Pairs = Vec<(String, Vec<u8>)>;
+
+#[derive(Default)]
+pub struct FakeProxy {
+    pub now: Millis,
+    pub shared: Shared,
+    pub clients: Vec<Client>,
+    /// Every check ever sent. Its place is its id.
+    pub checks: Vec<SentCheck>,
+    pub dispatch_fails: Option<Failure>,
+    pub metrics: Vec<(String, i64)>,
+    pub log: Vec<String>,
+    /// The worker whose callback is running, and the outcomes it has given in it.
+    pub worker: usize,
+    pub outcomes: usize,
+    pub tick_periods: BTreeMap<usize, Millis>,
+}
+
+#[derive(Default)]
+pub struct Shared {
+    pub slots: BTreeMap<u32, (Vec<u8>, u32)>,
+    /// So many of the next writes lose their race.
+    pub contended: usize,
+}
+
+#[derive(Default)]
+pub struct Client {
+    pub worker: usize,
+    pub headers: Pairs,
+    pub body: Vec<u8>,
+    pub route_policy: Option<&'static str>,
+    pub unit_unreachable: bool,
+    pub outcome: Outcome,
+    pub response_headers: Pairs,
+    pub response_body: Vec<u8>,
+    pub log_fields: String,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Outcome {
+    #[default]
+    Held,
+    Forwarded,
+    Answered(u16, &'static str),
+    Closed,
+    Left,
+}
+
+pub struct SentCheck {
+    pub worker: usize,
+    pub at: Millis,
+    pub timeout: Millis,
+    pub open: bool,
+    pub path: String,
+    pub headers: Pairs,
+    pub body: Vec<u8>,
+}
+
+pub fn values(pairs: &Pairs, name: &str) -> Vec<String> {
+    let named = pairs.iter().filter(|(known, _)| known == name);
+    named.map(|(_, value)| value.escape_ascii().to_string()).collect()
+}
+
+fn apply(pairs: &mut Pairs, edits: &Edits) {
+    for (edit, name, value) in edits.iter() {
+        if edit != Edit::Add {
+            pairs.retain(|(known, _)| known.as_bytes() != name);
+        }
+        if edit != Edit::Remove {
+            pairs.push((name.escape_ascii().to_string(), value.to_vec()));
+        }
+    }
+}
+
+impl FakeProxy {
+    pub fn client(&mut self, id: StreamId) -> &mut Client {
+        &mut self.clients[id as usize]
+    }
+
+    pub fn set_outcome(&mut self, id: StreamId, from: Outcome, to: Outcome) {
+        assert_eq!(self.client(id).outcome, from, "stream {id} cannot become {to:?}");
+        self.client(id).outcome = to;
+        self.outcomes += 1;
+    }
+}
+
+impl Store for Shared {
+    fn read(&mut self, slot: u32) -> (Vec<u8>, u32) {
+        self.slots.get(&slot).cloned().unwrap_or_default()
+    }
+
+    fn write(&mut self, slot: u32, bytes: &[u8], version: Option<u32>) -> bool {
+        let (_, current) = self.read(slot);
+        if version.is_some_and(|version| version != current || self.contended > 0) {
+            self.contended = self.contended.saturating_sub(1);
+            return false;
+        }
+        self.slots.insert(slot, (bytes.to_vec(), current + 1));
+        true
+    }
+}
+
+impl Store for FakeProxy {
+    fn read(&mut self, slot: u32) -> (Vec<u8>, u32) {
+        self.shared.read(slot)
+    }
+
+    fn write(&mut self, slot: u32, bytes: &[u8], version: Option<u32>) -> bool {
+        self.shared.write(slot, bytes, version)
+    }
+}
+
+impl Proxy for FakeProxy {
+    fn now(&mut self) -> Millis {
+        self.now
+    }
+
+    fn unix_time(&mut self) -> Millis {
+        EPOCH + self.now
+    }
+
+    fn tick_every(&mut self, period: Millis) {
+        self.tick_periods.insert(self.worker, period);
+    }
+
+    fn send_check(&mut self, _: &str, check: &Check, timeout: Millis) -> Result<CheckId, Failure> {
+        self.dispatch_fails.map_or(Ok(()), Err)?;
+        let line = [(":method", check.method), (":authority", check.authority)];
+        let headers = line.iter().chain(&check.headers);
+        self.checks.push(SentCheck {
+            worker: self.worker,
+            at: self.now,
+            timeout,
+            open: true,
+            path: check.path.clone(),
+            headers: headers
+                .map(|(name, value)| (name.to_string(), value.as_bytes().into()))
+                .collect(),
+            body: check.body.to_vec(),
+        });
+        Ok(self.checks.len() as CheckId - 1)
+    }
+
+    fn route_policy(&mut self, id: StreamId) -> Option<Vec<u8>> {
+        self.client(id).route_policy.map(Vec::from)
+    }
+
+    fn request_body(&mut self, id: StreamId, limit: usize) -> Vec<u8> {
+        self.client(id).body.iter().copied().take(limit).collect()
+    }
+
+    fn unit_was_unreachable(&mut self, id: StreamId) -> bool {
+        self.client(id).unit_unreachable
+    }
+
+    fn edit_request(&mut self, id: StreamId, edits: &Edits) -> bool {
+        assert_eq!(self.client(id).outcome, Outcome::Held, "its headers have moved on");
+        apply(&mut self.client(id).headers, edits);
+        true
+    }
+
+    fn edit_response(&mut self, id: StreamId, edits: &Edits) {
+        apply(&mut self.client(id).response_headers, edits);
+    }
+
+    fn set_log_fields(&mut self, id: StreamId, fields: &str) {
+        self.client(id).log_fields = fields.into();
+    }
+
+    fn resume(&mut self, id: StreamId) {
+        self.set_outcome(id, Outcome::Held, Outcome::Forwarded);
+    }
+
+    fn reply(&mut self, id: StreamId, reply: &Reply) {
+        self.set_outcome(id, Outcome::Held, Outcome::Answered(reply.status, reply.outcome));
+        let headers = reply.headers.iter().map(|(name, value)| (name.to_string(), value.to_vec()));
+        self.client(id).response_headers = headers.collect();
+        self.client(id).response_body = reply.body.to_vec();
+    }
+
+    fn close(&mut self, id: StreamId) {
+        self.set_outcome(id, Outcome::Forwarded, Outcome::Closed);
+    }
+
+    fn define_metric(&mut self, _: MetricKind, name: &str) -> MetricId {
+        self.metrics.iter().position(|(known, _)| known == name).unwrap_or_else(|| {
+            self.metrics.push((name.into(), 0));
+            self.metrics.len() - 1
+        }) as MetricId
+    }
+
+    fn add_to_metric(&mut self, metric: MetricId, amount: i64) {
+        self.metrics[metric as usize].1 += amount;
+    }
+
+    fn record_metric(&mut self, metric: MetricId, value: u64) {
+        self.metrics[metric as usize].1 = value as i64;
+    }
+
+    fn warn(&mut self, line: &str) {
+        self.log.push(line.into());
+    }
+}

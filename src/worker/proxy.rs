@@ -1,0 +1,66 @@
+//! All that a worker needs from the world. The adapter gives it Envoy; tests give it a simulation.
+
+use crate::Millis;
+use crate::cache::Store;
+use crate::http::headers::Edits;
+use crate::pipeline::check::Check;
+use crate::pipeline::verdict::Failure;
+
+pub type StreamId = u32;
+pub type CheckId = u32;
+pub type MetricId = u32;
+
+#[derive(Clone, Copy)]
+pub enum MetricKind {
+    Counter,
+    Gauge,
+    Histogram,
+}
+
+/// A response that no unit sees the request for.
+pub struct Reply<'a> {
+    pub status: u16,
+    pub headers: &'a [(&'a str, &'a [u8])],
+    pub body: &'a [u8],
+    /// For Envoy's `%RESPONSE_CODE_DETAILS%`.
+    pub outcome: &'static str,
+}
+
+pub trait Proxy: Store {
+    /// A clock that all workers share, and that is never set back.
+    fn now(&mut self) -> Millis;
+    /// Wall time, which only a JWT's `exp` is held against.
+    fn unix_time(&mut self) -> Millis;
+    fn tick_every(&mut self, period: Millis);
+
+    /// The answer comes to `Worker::on_answer`, even if the stream that needed it has gone.
+    fn send_check(
+        &mut self,
+        cluster: &str,
+        check: &Check,
+        timeout: Millis,
+    ) -> Result<CheckId, Failure>;
+
+    /// The policy named in the route's metadata.
+    fn route_policy(&mut self, stream: StreamId) -> Option<Vec<u8>>;
+    fn request_body(&mut self, stream: StreamId, limit: usize) -> Vec<u8>;
+    /// Whether the response is the proxy's own, for want of a DNS answer or a connection.
+    fn unit_was_unreachable(&mut self, stream: StreamId) -> bool;
+
+    /// False if a change could not be made.
+    #[must_use]
+    fn edit_request(&mut self, stream: StreamId, edits: &Edits) -> bool;
+    fn edit_response(&mut self, stream: StreamId, edits: &Edits);
+    /// For the access log's `%FILTER_STATE(wasm.cu_router:PLAIN)%`.
+    fn set_log_fields(&mut self, stream: StreamId, fields: &str);
+
+    fn resume(&mut self, stream: StreamId);
+    fn reply(&mut self, stream: StreamId, reply: &Reply);
+    fn close(&mut self, stream: StreamId);
+
+    fn define_metric(&mut self, kind: MetricKind, name: &str) -> MetricId;
+    fn add_to_metric(&mut self, metric: MetricId, amount: i64);
+    /// Sets a gauge, or adds a sample to a histogram.
+    fn record_metric(&mut self, metric: MetricId, value: u64);
+    fn warn(&mut self, line: &str);
+}
