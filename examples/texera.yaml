@@ -2,7 +2,7 @@
 #
 # `cacheBy` states that the service's answer depends on nothing else in the path and query. So
 # each rule that has it matches only requests that the service reads the same way, and the order
-# of the rules matters. `cu-router explain` shows the way of any request.
+# of the rules matters. `cu-router explain` shows what happens to any request.
 accessControl:
   cluster: access-control
 
@@ -12,6 +12,18 @@ targets:
     - {host: "*.texera-jupyter-pool.svc.cluster.local", ports: [8888]}
 
 rules:
+  # The service refuses a path with a line terminator, a NUL or an empty segment, whatever the unit.
+  # These come first so that a cached allow does not answer for such a path. It still can where the
+  # oddity is not percent-encoded, as with a raw brace, but only for a caller who may reach that unit.
+  - {name: line-feed, match: {path: {contains: "%0A"}}}
+  - {name: carriage-return, match: {path: {contains: "%0D"}}}
+  - {name: next-line, match: {path: {contains: "%C2%85"}}}
+  - {name: line-separator, match: {path: {contains: "%E2%80%A8"}}}
+  - {name: paragraph-separator, match: {path: {contains: "%E2%80%A9"}}}
+  - {name: nul, match: {path: {contains: "%00"}}}
+  - {name: empty-segment, match: {path: {contains: "//"}}}
+  - {name: parameters-only-segment, match: {path: {contains: "/;"}}}
+
   - name: workflow-socket
     match: {path: {exact: /wsapi/workflow-websocket}}
     tags: {cuid: {query: cuid}}
@@ -60,8 +72,8 @@ rules:
     tags: {cuid: {query: cuid}}
     cacheBy: [cuid]
 
-  # The service takes any path that contains one of these for a unit's, even under /jupyter.
-  # Keyed on the whole path, their answers cannot stand in for a Jupyter server's.
+  # The service takes any path that contains one of these for a unit's. One that predates Jupyter does
+  # so even under /jupyter, so these come first, and are keyed on the whole path.
   - name: other-socket
     match: {path: {contains: /wsapi/workflow-websocket}}
     tags: {cuid: {query: cuid}}

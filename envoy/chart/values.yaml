@@ -81,6 +81,14 @@ config:
       - {host: "*.texera-workflow-computing-unit-pool.svc.cluster.local", ports: [8085]}
       - {host: "*.texera-jupyter-pool.svc.cluster.local", ports: [8888]}
   rules:
+    - {name: line-feed, match: {path: {contains: "%0A"}}}
+    - {name: carriage-return, match: {path: {contains: "%0D"}}}
+    - {name: next-line, match: {path: {contains: "%C2%85"}}}
+    - {name: line-separator, match: {path: {contains: "%E2%80%A8"}}}
+    - {name: paragraph-separator, match: {path: {contains: "%E2%80%A9"}}}
+    - {name: nul, match: {path: {contains: "%00"}}}
+    - {name: empty-segment, match: {path: {contains: "//"}}}
+    - {name: parameters-only-segment, match: {path: {contains: "/;"}}}
     - name: workflow-socket
       match: {path: {exact: /wsapi/workflow-websocket}}
       tags: {cuid: {query: cuid}}

@@ -26,6 +26,7 @@ mod outages;
 mod outbounds;
 mod policies;
 mod property;
+mod stand_in;
 mod standalone;
 mod streams;
 mod targets;

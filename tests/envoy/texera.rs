@@ -1,5 +1,6 @@
 //! Each request that Texera's frontend sends.
 
+use crate::ambiguity::without_normalization;
 use crate::harness::*;
 
 /// The requests with a token in the query or a header: plain ones, then sockets.
@@ -106,6 +107,39 @@ async fn only_a_bad_bearer_token_gets_the_401_that_logs_a_user_out() {
     stack.expect(&Call::new("PATCH", path).bearer(&token(1)), (405, "")).await;
     stack.expect(&Call::new("OPTIONS", path), NO_TARGET).await;
     assert_eq!(pod.requests() + stack.requests_at_units(), 0);
+}
+
+#[tokio::test]
+async fn a_cached_allow_does_not_answer_for_a_path_that_the_service_refuses() {
+    let long_lived = json!({"overrides": {"allowFor": "10m"}});
+    let (stack, pod) = start_example("texera", long_lived, without_normalization).await;
+    let name = "jupyter-1.texera-jupyter-svc.texera-jupyter-pool.svc.cluster.local";
+    stack.service.ledger().jupyter.insert(1, stack.name(name, &pod));
+    let line_terminators = ["%0A", "%0d", "%C2%85", "%E2%80%A8", "%e2%80%a9"].map(|end| (end, 403));
+    let malformed = ["%00", "//", "/;x/"].map(|text| (text, 400));
+
+    for folder in ["/jupyter/1", "/api/pve", "/wsapi/pve", "/pve", "/api/executions/result/export"]
+    {
+        let call = |text| get(1, format!("{folder}/a{text}b?cuid=1"));
+        stack.expect(&call(""), ALLOWED).await;
+        for (text, status) in line_terminators.into_iter().chain(malformed) {
+            stack.expect(&call(text), (status, "")).await;
+        }
+        stack.expect(&call("%20%C3%A9;x"), ALLOWED).await;
+    }
+}
+
+#[tokio::test]
+async fn a_name_beyond_latin_1_arrives_empty_but_arrives_so_the_unit_does_not_assume_write() {
+    let (stack, _pod) = start_texera().await;
+    stack.service.grant(1, 1, Read);
+    let token = User { name: "李雷".into(), ..User::new(1) }.token();
+
+    for _miss_then_hit in 0..2 {
+        let echo = stack.echo(&Call::get("/api/pve/system?cuid=1").bearer(&token)).await;
+        assert_eq!(echo.header("x-user-name"), Some(""));
+        assert_eq!(echo.header("x-user-computing-unit-access"), Some("READ"));
+    }
 }
 
 #[tokio::test]

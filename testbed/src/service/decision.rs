@@ -1,17 +1,15 @@
 //! Texera's access-control contract, as a plain function.
 
 use std::collections::HashMap;
-use std::convert::Infallible;
 use std::sync::LazyLock;
 
 use bytes::Bytes;
-use futures_util::{FutureExt, stream};
-use hyper::header::{AUTHORIZATION, CONTENT_TYPE, HeaderName, HeaderValue};
+use hyper::header::{HeaderName, HeaderValue};
 use hyper::{HeaderMap, Method};
 use percent_encoding::percent_decode_str;
 use regex_lite::Regex;
 
-use crate::User;
+use super::{credentials, jetty};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Access {
@@ -75,6 +73,9 @@ impl Answer {
     }
 }
 
+/// The service matches paths with Java regexes, whose `.` takes none of these.
+const LINE_TERMINATORS: [char; 5] = ['\n', '\r', '\u{85}', '\u{2028}', '\u{2029}'];
+
 static UNIT_PATH: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"/wsapi/workflow-websocket|/api/executions/\d+/stats/\d+|/api/executions/result/export|^(/api|/wsapi)?/pve(/|$)").unwrap()
 });
@@ -86,102 +87,75 @@ static JUPYTER_PATH: LazyLock<Regex> =
 
 /// What the service answers.
 pub fn decide(ledger: &Ledger, check: &Check) -> Answer {
-    let Some(asked) = check.path.strip_prefix("/api/auth") else {
+    let (path, query) = check.path.split_once('?').unwrap_or((&check.path, ""));
+    if let Some(status) = jetty::refusal(path) {
+        return Answer::status(status);
+    }
+    let Some(path) = path.strip_prefix("/api/auth") else {
         return Answer::status(404);
     };
     match check.method.as_str() {
         "GET" | "HEAD" | "POST" | "PUT" | "DELETE" => {}
-        "OPTIONS" => return Answer::status(200).header("allow", "GET,POST,PUT,DELETE,OPTIONS"),
+        "OPTIONS" => {
+            return Answer::status(200).header("allow", "HEAD,DELETE,POST,GET,OPTIONS,PUT");
+        }
         _ => return Answer::status(405),
     }
-    if bearer(check).is_some_and(|token| User::from_token(token).is_none()) {
-        return Answer::status(401).header("www-authenticate", "Bearer realm=\"texera\"");
+    if credentials::has_bad_bearer(check) {
+        let challenge = r#"Bearer realm="texera", error="invalid_token""#;
+        return Answer::status(401).header("www-authenticate", challenge);
     }
-    let (path, query) = asked.split_once('?').unwrap_or((asked, ""));
     let path = percent_decode_str(path).decode_utf8_lossy();
-    let allow = if UNIT_PATH.is_match(&path) {
-        unit(ledger, check, &path, query)
+    let allow = if path.contains(LINE_TERMINATORS) {
+        None
+    } else if let Some(found) = JUPYTER_PATH.captures(&path) {
+        jupyter(ledger, &found[1])
+    } else if UNIT_PATH.is_match(&path) {
+        let Ok(token) = credentials::token(check, query) else { return Answer::status(500) };
+        token.and_then(|token| unit(ledger, &token, &path, query))
     } else {
-        jupyter(ledger, &path)
+        None
     };
     allow.unwrap_or(Answer::status(403))
 }
 
-fn jupyter(ledger: &Ledger, path: &str) -> Option<Answer> {
-    let user = JUPYTER_PATH.captures(path)?[1].parse().ok()?;
-    Some(Answer::status(200).header("host", ledger.jupyter.get(&user)?))
+fn jupyter(ledger: &Ledger, user: &str) -> Option<Answer> {
+    Some(Answer::status(200).header("host", ledger.jupyter.get(&number(user)?)?))
 }
 
-fn unit(ledger: &Ledger, check: &Check, path: &str, query: &str) -> Option<Answer> {
+fn unit(ledger: &Ledger, token: &str, path: &str, query: &str) -> Option<Answer> {
     let in_path = || {
         let found = UNIT_IN_PATH.captures(path)?;
         Some(found.get(1).or(found.get(2))?.as_str().to_owned())
     };
-    let cuid = field(query.as_bytes(), "cuid").or_else(in_path)?.parse().ok()?;
-    let user = User::from_token(&token(check, query)?)?;
+    let cuid = number(&field(query, "cuid").or_else(in_path)?)?;
+    let user = credentials::user(token)?;
     let access = ledger.grants.get(&(user.id, cuid))?;
 
     let mut answer = Answer::status(200)
         .header("x-user-computing-unit-access", access.as_str())
         .header("x-user-id", user.id.to_string())
-        .header("x-user-name", as_jetty_writes(&user.name));
+        .header("x-user-name", jetty::header_value(&user.name));
     if let Some(email) = &user.email {
-        answer = answer.header("x-user-email", as_jetty_writes(email));
+        answer = answer.header("x-user-email", jetty::header_value(email));
     }
-    match ledger.uris.get(&cuid) {
-        Some(uri) => Some(answer.header("host", uri.trim())),
+    match ledger.uris.get(&cuid).map(|uri| uri.trim()).filter(|uri| !uri.is_empty()) {
+        Some(uri) => Some(answer.header("host", uri)),
         None => ledger.allow_unrecorded.then_some(answer),
     }
 }
 
-/// Latin-1, with `?` for what it lacks.
-fn as_jetty_writes(text: &str) -> Vec<u8> {
-    text.chars().map(|c| u8::try_from(c).unwrap_or(b'?')).collect()
+/// An id as Java reads one: 32 bits with a sign, in the digits of any script. Three stand for all.
+fn number(text: &str) -> Option<u32> {
+    let ascii = |c: char| {
+        let value = |zero: char| char::from_digit(u32::from(c).checked_sub(zero.into())?, 10);
+        ['\u{660}', '\u{966}', '\u{ff10}'].into_iter().find_map(value).unwrap_or(c)
+    };
+    text.chars().map(ascii).collect::<String>().parse::<i32>().ok()?.try_into().ok()
 }
 
 /// The first value of a field of a query or a form. An empty one is absent.
-fn field(encoded: &[u8], name: &str) -> Option<String> {
-    let (_, value) = form_urlencoded::parse(encoded).find(|(n, _)| n == name)?;
+pub(super) fn field(encoded: &str, name: &str) -> Option<String> {
+    let (_, value) = form_urlencoded::parse(encoded.as_bytes()).find(|(n, _)| n == name)?;
     (!value.is_empty()).then(|| value.into())
-}
-
-fn authorization(check: &Check) -> Option<&str> {
-    let value = check.headers.get(AUTHORIZATION)?.to_str().ok()?;
-    (!value.is_empty()).then_some(value)
-}
-
-fn bearer(check: &Check) -> Option<&str> {
-    let (scheme, token) = authorization(check)?.split_once(' ')?;
-    scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
-}
-
-fn token(check: &Check, query: &str) -> Option<String> {
-    field(query.as_bytes(), "access-token")
-        .or_else(|| bearer(check).or(authorization(check)).map(String::from))
-        .or_else(|| token_in_body(check))
-}
-
-fn token_in_body(check: &Check) -> Option<String> {
-    if check.method != Method::POST && check.method != Method::PUT {
-        return None;
-    }
-    let content_type = check.headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
-    if let Some(Ok(boundary)) = content_type.map(multer::parse_boundary) {
-        // The whole body is at hand, so this never waits.
-        return token_in_parts(check.body.clone(), boundary).now_or_never()?;
-    }
-    match serde_json::from_slice::<serde_json::Value>(&check.body) {
-        Ok(json) => json["token"].as_str().map(String::from),
-        Err(_) => field(&check.body, "token"),
-    }
-}
-
-async fn token_in_parts(body: Bytes, boundary: String) -> Option<String> {
-    let mut parts = multer::Multipart::new(stream::iter([Ok::<_, Infallible>(body)]), boundary);
-    loop {
-        let part = parts.next_field().await.ok()??;
-        if part.name() == Some("token") {
-            return part.text().await.ok();
-        }
-    }
 }

@@ -1,7 +1,9 @@
 //! A stand-in for Texera's access-control service, which can also misbehave on request.
 
 mod admin;
+mod credentials;
 mod decision;
+mod jetty;
 
 use std::collections::VecDeque;
 use std::net::SocketAddr;
