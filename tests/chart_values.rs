@@ -1,4 +1,4 @@
-//! The chart repeats two things that live elsewhere. Everything that needs Helm is in `gateway/`.
+//! The chart repeats some things that live elsewhere. Everything that needs Helm is in `gateway/`.
 
 use testbed::yaml;
 
@@ -21,4 +21,14 @@ fn the_chart_has_the_crates_version() {
     let chart = yaml("envoy/chart/Chart.yaml");
 
     assert_eq!([&chart["version"], &chart["appVersion"]], [env!("CARGO_PKG_VERSION"); 2]);
+}
+
+#[test]
+fn envoy_gateway_starts_v8_as_a_standalone_envoy_does() {
+    let proxy = yaml("envoy/gateway/start-v8.yaml");
+    let merged = proxy["spec"]["bootstrap"]["value"].as_str().unwrap();
+
+    let merged: serde_json::Value = serde_saphyr::from_str(merged).unwrap();
+
+    assert_eq!(merged, yaml("envoy/start-v8.yaml"));
 }

@@ -5,6 +5,8 @@ image:
   url: ""
   # A Secret in this namespace with the key .dockerconfigjson. Envoy Gateway's controller does the pull.
   pullSecret: ""
+  # Adds an EnvoyPatchPolicy that has a proxy retry its fetch of the module ten times. Envoy Gateway 1.6 and 1.7 need it.
+  retryFetch: true
 
 gateway:
   name: texera-gateway
@@ -12,6 +14,13 @@ gateway:
   namespace: ""
   # The listeners to serve on. Empty: all of them.
   listeners: [http, https]
+
+proxies:
+  # Refuse to add the filter to a running proxy that could crash on its first Wasm filter.
+  # The fix for such proxies is the project's envoy/gateway/start-v8.yaml.
+  check: true
+  # Where the Gateway's proxy pods run. Empty: look in every namespace.
+  namespace: ""
 
 route:
   # Empty: each listener's hostname, or any host where it has none.
@@ -33,8 +42,23 @@ accessControl:
   # A Service in this namespace, or a full DNS name.
   host: access-control-service-svc
   port: 9096
+  tls:
+    # Send checks over TLS, and verify the service's certificate against its full DNS name.
+    enabled: false
+    # As under `tls` below.
+    caConfigMap: ""
+    clientCertificateSecret: ""
 
+# `route.paths` and `config` are written with Texera's default names. The chart puts these in their place.
 clusterDomain: cluster.local
+texera:
+  unitNamespace: texera-workflow-computing-unit-pool
+  unitService: texera-workflow-computing-unit-svc
+  jupyterNamespace: texera-jupyter-pool
+  jupyterBasePath: /jupyter
+
+# Added to config.targets.allow, such as {host: gpu1.lab.example, ports: [443], scheme: https}.
+extraTargets: []
 
 # The BackendTrafficPolicy for units. Any field of its spec but the target can be added.
 traffic:
@@ -65,11 +89,14 @@ tls:
   enabled: false
   # A ConfigMap in this namespace with the key ca.crt. Empty: the proxy image's own trust store.
   caConfigMap: ""
+  # A kubernetes.io/tls Secret in this namespace. The proxies present it, so that a unit can refuse everyone else.
+  clientCertificateSecret: ""
 
 downloads:
   # Adds the EnvoyPatchPolicy that `forwardBody` needs. Off: the chart drops `forwardBody` from every rule.
   enabled: false
-  # Envoy's names for the listeners to patch. Empty: NAMESPACE/GATEWAY/LISTENER for each of gateway.listeners.
+  # Envoy's names for the listeners to patch, for image.retryFetch too.
+  # Empty: NAMESPACE/GATEWAY/LISTENER for each of gateway.listeners.
   # With the XDSNameSchemeV2 runtime flag they are tcp-80 and tcp-443.
   xdsListeners: []
 

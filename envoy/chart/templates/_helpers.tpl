@@ -47,14 +47,15 @@ hostnames: {{ toJson . }}
 
 {{- /* Takes the root context and the scheme that the filter must have written, or "" for any request. */}}
 {{- define "cu-router.matches" -}}
-{{- $route := (first .).Values.route }}
+{{- $root := first . }}
+{{- $route := $root.Values.route }}
 {{- $headers := $route.headers }}
 {{- with last . }}
 {{- $headers = append $headers (dict "name" (include "cu-router.schemeHeader" .) "value" .) }}
 {{- end -}}
 matches:
   {{- range $route.paths }}
-  - path: {{ toJson . }}
+  - path: {{ include "cu-router.sitePath" (list $root .) }}
     {{- with $headers }}
     headers: {{ toJson . }}
     {{- end }}
@@ -74,12 +75,29 @@ backendRefs:
   - {group: gateway.envoyproxy.io, kind: Backend, name: "{{ $name }}{{ last . }}"}
 {{- end }}
 
+{{- /* Takes `tls` or `accessControl.tls`, and gives the fields of a Backend's `tls`. */}}
+{{- define "cu-router.backendTls" -}}
+{{- with .caConfigMap -}}
+caCertificateRefs:
+  - {group: "", kind: ConfigMap, name: {{ quote . }}}
+{{- else -}}
+wellKnownCACertificates: System
+{{- end }}
+{{- with .clientCertificateSecret }}
+clientCertificateRef: {group: "", kind: Secret, name: {{ quote . }}}
+{{- end }}
+# Envoy Gateway 1.6 and 1.7 would stop at TLS 1.2.
+maxVersion: "1.3"
+{{- end }}
+
 {{- define "cu-router.config" -}}
 {{- $wiring := dict
   "accessControl" (dict "cluster" (printf "httproute/%s/%s-callout/rule/0" .Release.Namespace .Release.Name))
   "targets" (dict "header" (include "cu-router.targetHeader" .) "schemeHeader" (include "cu-router.schemeHeader" .))
 }}
 {{- $config := mergeOverwrite (deepCopy .Values.config) $wiring }}
+{{- include "cu-router.useSiteNames" (list . $config) }}
+{{- $_ := set $config.targets "allow" (concat $config.targets.allow (.Values.extraTargets | default list)) }}
 {{- if not .Values.downloads.enabled }}
 {{- range $config.rules }}{{ $_ := unset . "forwardBody" }}{{ end }}
 {{- end }}

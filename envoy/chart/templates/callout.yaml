@@ -23,6 +23,15 @@ kind: Backend
 spec:
   endpoints:
     - fqdn: {hostname: {{ quote $host }}, port: {{ .Values.accessControl.port }}}
+  {{- $tls := .Values.accessControl.tls | default dict }}
+  {{- if $tls.enabled }}
+  tls:
+    {{- include "cu-router.backendTls" $tls | nindent 4 }}
+    # The certificate is verified against this name.
+    sni: {{ quote $host }}
+  {{- else if or $tls.caConfigMap $tls.clientCertificateSecret }}
+  {{- fail "accessControl.tls names certificates, but checks would go in plain text: set accessControl.tls.enabled" }}
+  {{- end }}
 ---
 apiVersion: gateway.envoyproxy.io/v1alpha1
 kind: SecurityPolicy

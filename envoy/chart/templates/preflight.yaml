@@ -33,4 +33,8 @@
 {{- end }}
 {{- end }}
 
+{{- if ne (toString (.Values.proxies).check) "false" }}
+{{- include "cu-router.checkProxies" (list . $gateway) }}
+{{- end }}
+
 {{- end }}

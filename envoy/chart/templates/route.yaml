@@ -19,10 +19,11 @@ spec:
       {{- include "cu-router.toTarget" (list . "-tls-units") | nindent 6 }}
       {{- else }}
       filters:
-        - type: ExtensionRef
-          extensionRef: {group: gateway.envoyproxy.io, kind: HTTPRouteFilter, name: "{{ .Release.Name }}-no-tls"}
+        # First, because Envoy Gateway reads no filter after a direct response.
         - type: ResponseHeaderModifier
           responseHeaderModifier: {set: [{name: x-cu-router-reason, value: tls-unavailable}]}
+        - type: ExtensionRef
+          extensionRef: {group: gateway.envoyproxy.io, kind: HTTPRouteFilter, name: "{{ .Release.Name }}-no-tls"}
       {{- end }}
     # The first match settles whether a WebSocket is allowed and, on Envoy Gateway 1.7, whether the filter that
     # rewrites the host runs. So this is a DynamicResolver rule with a rewrite too, to a name that cannot exist.

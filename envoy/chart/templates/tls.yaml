@@ -5,16 +5,11 @@ kind: Backend
 spec:
   type: DynamicResolver
   tls:
-    {{- with .Values.tls.caConfigMap }}
-    caCertificateRefs:
-      - {group: "", kind: ConfigMap, name: {{ quote . }}}
-    {{- else }}
-    wellKnownCACertificates: System
-    {{- end }}
-    # Envoy Gateway 1.6 and 1.7 would stop at TLS 1.2.
-    maxVersion: "1.3"
+    {{- include "cu-router.backendTls" .Values.tls | nindent 4 }}
     # Few servers take a WebSocket over HTTP/2.
     alpnProtocols: [http/1.1]
+{{- else if .Values.tls.clientCertificateSecret }}
+{{- fail "tls.clientCertificateSecret has no effect without TLS: set tls.enabled" }}
 {{- else }}
 apiVersion: gateway.envoyproxy.io/v1alpha1
 kind: HTTPRouteFilter
