@@ -5,6 +5,10 @@ version := `sed -n '1,/^version/s/^version = "\(.*\)"/\1/p' Cargo.toml`
 # Where `image/` and `dist/` are written.
 out := "target"
 
+# The module for the image. Empty: build it.
+[private]
+wasm := ""
+
 [private]
 layout := out / "image"
 [private]
@@ -24,7 +28,7 @@ module:
 image revision=`git rev-parse HEAD` created=`git log -1 --format=%cI`:
     rm -rf "{{ layout }}" "{{ layout }}-layer"
     mkdir -p "{{ layout }}-layer"
-    cp "$({{ just_executable() }} module)" "{{ layout }}-layer/plugin.wasm"
+    cp "{{ if wasm == "" { "$(" + just_executable() + " module)" } else { wasm } }}" "{{ layout }}-layer/plugin.wasm"
     cp LICENSE "{{ layout }}-layer"
     {{ archive }} --directory "{{ layout }}-layer" --file "{{ layout }}-layer/layer.tar" LICENSE plugin.wasm
     umoci init --layout "{{ layout }}"
@@ -51,7 +55,7 @@ dist: image
     rm -rf "{{ out }}/dist"
     mkdir -p "{{ bundle }}"
     cp "$({{ just_executable() }} module)" "{{ bundle }}/cu_router.wasm"
-    cp -R "{{ layout }}" envoy/chart LICENSE "{{ bundle }}"
+    cp -R "{{ layout }}" envoy/chart envoy/gateway envoy/start-v8.yaml LICENSE "{{ bundle }}"
     sed -e 's|target/.*/cu_router.wasm|cu_router.wasm|' -e 's|-c envoy/standalone|-c standalone|' \
         -e "s|From the repository's root, with the module built|From this folder|" \
         envoy/standalone.yaml > "{{ bundle }}/standalone.yaml"
@@ -64,9 +68,20 @@ dist: image
 test-image:
     cargo test --test image -- --test-threads 1
 
-# Validate the chart against the CRDs in a folder, and run it on the Envoys of Envoy Gateway 1.6, 1.7 and 1.9
-test-gateway CRDS *args:
-    CRDS={{ quote(join(invocation_directory(), CRDS)) }} cargo test --test gateway -- {{ args }}
+# Run the chart under Envoy Gateway 1.6.3 and 1.9.0, or the versions in $ENVOY_GATEWAY (needs root and Go)
+[positional-arguments]
+test-gateway *args:
+    #!/bin/sh -eu
+    # A folder of CRDs in first place is accepted and not read, since each version brings its own.
+    case "${1:--}" in
+        -*) ;;
+        *) cargo test --test gateway -- --list "$1" | grep ': test$' > /dev/null ||
+            { echo "Ignoring $1, which names no test"; shift; } ;;
+    esac
+    for version in ${ENVOY_GATEWAY:-1.6.3 1.9.0}; do
+        echo "Envoy Gateway $version"
+        ENVOY_GATEWAY="$version" RUST_TEST_THREADS="${RUST_TEST_THREADS:-3}" cargo test --test gateway -- "$@"
+    done
 
 # Reach, lose and find a unit across network namespaces (needs root)
 test-netns:

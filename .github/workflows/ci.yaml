@@ -16,21 +16,15 @@ defaults:
 jobs:
   test:
     runs-on: ubuntu-24.04
-    timeout-minutes: 60
+    timeout-minutes: 90
     steps:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
       - uses: mamba-org/setup-micromamba@v2
-      - name: Download the CRDs
-        env:
-          GH_TOKEN: ${{ github.token }}
-        run: |
-          gh release download v1.9.0 --repo envoyproxy/gateway --pattern envoy-gateway-crds.yaml --dir "$RUNNER_TEMP/crds"
-          gh release download v1.6.1 --repo kubernetes-sigs/gateway-api --pattern standard-install.yaml --dir "$RUNNER_TEMP/crds"
       # As root, for the packages that it installs and the network namespaces.
       - name: Run the checks
-        run: sudo --preserve-env env "PATH=$(dirname "$MAMBA_EXE"):$PATH" "CRDS=$RUNNER_TEMP/crds" bash .ci/run
+        run: sudo --preserve-env env "PATH=$(dirname "$MAMBA_EXE"):$PATH" bash .ci/run
 
   publish:
     if: github.ref_type == 'tag'

@@ -1,67 +1,43 @@
-//! The chart against a real API server, which runs the CRDs' schemas and CEL rules.
-
-use std::process::Command;
+//! What the API server and the chart's own checks accept.
 
 use serde_json::json;
 
-use crate::api_server::ApiServer;
-use crate::manifests::{TEXERA, helm, options, render};
-use crate::rendering::check;
-
-const IMAGE: &str = r#"image.url="registry.test/cu-router:1""#;
+use crate::harness::chart::{options, render};
+use crate::harness::{Plan, Site};
 
 #[tokio::test]
 async fn the_api_server_accepts_every_option() {
-    let server = ApiServer::start().await;
+    let site = Site::start(Plan { proxies: 0, ..Plan::default() }).await;
+    let dry_run =
+        async |manifests: String| site.cluster.try_apply(&manifests, &["--dry-run=server"]).await;
 
-    for values in options() {
-        let applied = server.apply(&render(&values), "server");
-        applied.unwrap_or_else(|error| panic!("{values:?}: {error}"));
-    }
+    let every_option = options().iter().map(|values| render(values)).collect();
+    dry_run(every_option).await.unwrap();
 
-    let misspelt = server.apply(&render(&["traffic.circuitBraker={}"]), "server");
+    let misspelt = dry_run(render(&["traffic.circuitBraker={}"])).await;
     assert!(misspelt.unwrap_err().contains("circuitBraker"));
     let against_a_cel_rule = render(&[]).replace("type: Image", "type: HTTP");
-    assert!(server.apply(&against_a_cel_rule, "server").unwrap_err().contains("http field"));
+    assert!(dry_run(against_a_cel_rule).await.unwrap_err().contains("http field"));
 }
 
 #[tokio::test]
-async fn texera_moves_over_and_back_and_an_install_that_would_break_it_is_stopped() {
-    let server = ApiServer::start().await;
-    let refusal = |values: &[&str]| server.client(&mut helm("install", values)).unwrap_err();
-    let kinds = "gateways,httproutes,backends,httproutefilters,securitypolicies,backendtrafficpolicies,\
-                 envoyextensionpolicies,envoypatchpolicies,clienttrafficpolicies";
-    let objects = || server.kubectl(&["get", kinds, "--output", "yaml"]).unwrap();
-    let allow_underscores = |remove: &str| {
-        let policy = json!({
-            "apiVersion": "gateway.envoyproxy.io/v1alpha1",
-            "kind": "ClientTrafficPolicy",
-            "metadata": {"name": "underscores"},
-            "spec": {
-                "targetRefs": [{"group": "gateway.networking.k8s.io", "kind": "Gateway", "name": "texera-gateway"}],
-                "headers": {"withUnderscoresAction": "Allow", "earlyRequestHeaders": {"remove": [remove]}},
-            },
-        });
-        server.apply(&policy.to_string(), "none").unwrap();
-    };
+async fn an_install_that_would_break_or_weaken_the_gateway_is_stopped() {
+    let site = Site::start(Plan { proxies: 0, ..Plan::default() }).await;
+    let allow_underscores = |removed: &str| json!({"withUnderscoresAction": "Allow", "earlyRequestHeaders": {"remove": [removed]}});
 
-    assert!(refusal(&[IMAGE]).contains("there is no Gateway texera/texera-gateway"));
-    server.apply(TEXERA, "none").unwrap();
-    assert!(refusal(&[]).contains("image.url is not set"));
-    assert!(refusal(&[IMAGE, r#"gateway.listeners=["web"]"#]).contains("has no listener web"));
-    allow_underscores("x-other");
-    assert!(refusal(&[IMAGE]).contains("lets clients send x_cu_scheme"));
-    allow_underscores("x_cu_scheme");
-    let before = objects();
+    let mistakes = [
+        (r#"image.url="""#, "image.url is not set"),
+        (r#"gateway.name="other""#, "there is no Gateway texera/other"),
+        (r#"gateway.listeners=["web"]"#, "has no listener web"),
+        (r#"proxies.namespace="default""#, "correct proxies.namespace"),
+    ];
+    for (value, cause) in mistakes {
+        let refusal = site.helm("install", &[value]).await.unwrap_err();
+        assert!(refusal.contains(cause), "{refusal}");
+    }
+    site.set_client_headers(allow_underscores("x-other")).await;
+    assert!(site.helm("install", &[]).await.unwrap_err().contains("lets clients send x_cu_scheme"));
 
-    let trial = r#"route.headers=[{"name":"x-try","value":"yes"}]"#;
-    server.client(&mut helm("install", &[IMAGE, trial])).unwrap();
-    assert!(objects().contains("x-try"));
-    server.client(&mut helm("upgrade", &[IMAGE, "downloads.enabled=true"])).unwrap();
-    let moved = objects();
-    assert!(!moved.contains("x-try") && moved.contains("forwardBody"));
-    check(&moved);
-
-    server.client(Command::new("helm").args(["uninstall", "cu-router"])).unwrap();
-    assert_eq!(objects(), before);
+    site.set_client_headers(allow_underscores("x_cu_scheme")).await;
+    site.helm("install", &[]).await.unwrap();
 }

@@ -1,14 +1,14 @@
-//! The Helm chart, proved without a controller: `just test-gateway CRDS`.
+//! The Helm chart under a real Envoy Gateway: `just test-gateway`.
 //!
-//! A real API server validates and installs it, and real Envoys run what [`xds`] makes of it.
+//! `$ENVOY_GATEWAY` chooses the version. [`harness`] says what is real and what stands in.
 
-mod api_server;
+mod failures;
+mod first_install;
+mod harness;
 mod installing;
 mod locks;
-mod manifests;
 mod moving;
 mod options;
+mod renamed;
 mod rendering;
 mod serving;
-mod site;
-mod xds;

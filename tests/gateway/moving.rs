@@ -1,47 +1,88 @@
-//! Moving from Texera's SecurityPolicy to the chart and back, with Texera's objects left alone.
+//! The commands of docs/texera.md, in order, under traffic on two proxies.
 
-use testbed::{Call, Reply};
+use crate::harness::{Plan, Site, Tally, Traffic, chart, manual};
 
-use crate::manifests::Manifests;
-use crate::site::{STATISTICS, Site, on_every_version};
-use crate::xds::Version;
+/// Long enough for a request to outlast the loading of the module on a busy machine.
+const DRAIN: u32 = 15;
 
-on_every_version!(
-    a_trial_takes_only_the_requests_that_ask_for_it,
-    after_an_uninstall_texeras_own_route_serves_again,
-    the_chart_needs_nothing_of_texeras_own_route,
-);
-
-/// Only cu-router writes the target header.
-fn by_cu_router(reply: Reply) -> bool {
-    let echo = reply.echo();
-    assert_eq!((echo.unit.as_str(), echo.header("x-user-id")), ("unit-1", Some("1")));
-    echo.header("x-cu-target").is_some()
+fn commands(heading: &str) -> Vec<String> {
+    manual::blocks("texera.md", heading, "sh")
 }
 
-async fn a_trial_takes_only_the_requests_that_ask_for_it(version: Version) {
-    let site = Site::start(version, &[r#"route.headers=[{"name":"x-try","value":"yes"}]"#]).await;
+/// Runs commands under traffic, and holds what the clients saw against that step's row in the manual.
+/// Returns what everyone outside the trial saw.
+async fn step(site: &Site, name: &str, commands: &str) -> Tally {
+    let traffic = Traffic::start(site).await;
+    site.shell(commands).await.unwrap();
+    let report = traffic.finish(site).await;
+    eprintln!("{name}: {report:?}");
 
-    assert!(by_cu_router(site.send(&site.statistics().header("x-try", "yes")).await));
-    assert!(!by_cu_router(site.send(&site.statistics()).await));
-    assert_eq!(site.send(&Call::get(STATISTICS).header("x-try", "yes")).await.status, 403);
+    let [requests, sockets] = &manual::row("texera.md", name)[..] else { panic!("two cells") };
+    assert!(report.everyone.errors.is_empty(), "{name}");
+    if requests == "None" {
+        assert!(report.trial.errors.is_empty(), "{name}");
+    } else {
+        assert!(requests.starts_with("Only those with `x-try`"));
+        assert!(report.trial.errors.keys().all(|it| requests.contains(&it.to_string())), "{name}");
+    }
+    let dropped = match sockets.as_str() {
+        "All close" => 2 * site.proxies.len(),
+        "Stay open" => 0,
+        other => panic!("the manual says {other:?}"),
+    };
+    assert_eq!(report.dropped_sockets, dropped, "{name}");
+    report.everyone
 }
 
-async fn after_an_uninstall_texeras_own_route_serves_again(version: Version) {
-    let uninstall =
-        |manifests: &mut Manifests| manifests.0.retain(|it| it["metadata"]["labels"].is_null());
-    let site = Site::start_with(version, &[], uninstall).await;
+#[tokio::test]
+async fn texera_moves_over_changes_and_moves_back_at_the_cost_that_the_manual_gives() {
+    let mut site =
+        Site::start(Plan { start_v8: false, proxies: 2, drain_seconds: DRAIN, ..Plan::default() })
+            .await;
+    for block in commands("Prepare the proxies") {
+        site.shell(&block).await.unwrap();
+    }
+    site.replace_proxies().await;
+    site.shell(&commands("write your values")[1]).await.unwrap();
 
-    assert!(!by_cu_router(site.send(&site.statistics()).await));
-    assert_eq!(site.send(&Call::get(STATISTICS)).await.status, 403);
+    let install = "Install it as a trial";
+    assert_eq!(step(&site, install, &commands(install)[0]).await.by_cu_router, 0);
+    let answers = site.shell(&commands("Try it")[0]).await.unwrap();
+    let (first, second) = answers.split_once("HTTP/1.1 400").unwrap();
+    assert!(first.starts_with("HTTP/1.1 200") && first.contains("x-cu-target"), "{first}");
+    assert!(second.contains("x-cu-router-reason"), "{second}");
+
+    let moved = step(&site, "Move everyone", &commands("Move everyone")[0]).await;
+    assert!(moved.by_cu_router > 0);
+
+    site.registry.image = site.registry.push_another("next");
+    for change in ["Change the configuration", "Turn on downloads", "Change the image"] {
+        assert_eq!(step(&site, change, &commands(change)[0]).await.by_ext_authz, 0);
+    }
+    for proxy in &site.proxies {
+        assert_eq!(site.download().send(proxy.http()).await.echo().unit, "unit-1");
+        let listeners = proxy.admin("/config_dump?resource=dynamic_listeners").await;
+        assert!(listeners.contains(r#"\"allowFor\":\"5s\""#));
+        assert!(listeners.contains(&site.registry.latest_module_sha256()));
+    }
+    chart::check(&site.objects().await);
+
+    let back = commands("Move back");
+    assert!(step(&site, "Return to the trial", &back[0]).await.by_ext_authz > 0);
+    assert_eq!(step(&site, "Uninstall after that", &back[1]).await.by_cu_router, 0);
+    assert!(!site.objects().await.contains("cu-router"));
 }
 
-async fn the_chart_needs_nothing_of_texeras_own_route(version: Version) {
-    let old = ["texera-dynamic-routes", "texera-ext-auth", "texera-dynamic-backend"];
-    let site = Site::start_with(version, &[], |manifests| {
-        manifests.0.retain(|it| old.iter().all(|name| it["metadata"]["name"] != *name));
-    })
-    .await;
+#[tokio::test]
+async fn an_uninstall_in_a_hurry_costs_only_a_moment_of_errors() {
+    let site = Site::start(Plan { drain_seconds: DRAIN, ..Plan::default() }).await;
+    site.deploy(&["downloads.enabled=true"]).await;
+    let traffic = Traffic::start(&site).await;
 
-    assert!(by_cu_router(site.send(&site.statistics()).await));
+    site.shell(&commands("Move back")[1]).await.unwrap();
+
+    let seen = traffic.finish(&site).await.everyone;
+    eprintln!("{seen:?}");
+    assert!(seen.errors.keys().all(|status| [403, 500, 503].contains(status)));
+    assert!(seen.by_cu_router > 0 && seen.by_ext_authz > 0);
 }

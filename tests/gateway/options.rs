@@ -1,87 +1,103 @@
-//! TLS units, downloads, route policies and the filter on resolved addresses.
+//! TLS, downloads, route policies and the patch on the DNS cache.
 
 use testbed::unit::sha256;
-use testbed::{Access, Call, LOOPBACK, Socket, Unit, pod_name};
+use testbed::{Access, Authority, Call, Service, Socket, Unit, pod_name};
 
-use crate::manifests::Manifests;
-use crate::site::{Site, on_every_version};
-use crate::xds::Version;
+use crate::harness::{Plan, Site, Version, manual, version};
 
-on_every_version!(
-    a_tls_unit_is_reached_and_verified_against_its_own_name,
-    without_the_option_a_tls_unit_is_refused,
-    with_the_patch_downloads_and_large_uploads_work,
-    without_the_option_a_download_is_denied_as_it_is_today,
-    without_its_patch_a_download_ends_in_408,
-    the_routes_annotation_names_its_policy,
-);
+const LAB: &str = r#"extraTargets=[{"host":"*.lab.test"}]"#;
 
-fn download(site: &Site) -> Call {
-    Call::new("POST", "/api/executions/result/export/local?cuid=1")
-        .form(&[("request", "{}"), ("token", &site.token)])
+#[tokio::test]
+async fn a_tls_unit_is_verified_against_its_own_name_and_can_demand_the_gateways_certificate() {
+    let site = Site::start(Plan::default()).await;
+    let (public, private) = (&site.public_authority, &Authority::generate());
+    let at = |host| site.address(host, 443);
+    let units = [
+        Unit::start_tls("public", at(100), public, &["public.lab.test"]).await,
+        Unit::start_tls("misnamed", at(101), public, &["texera.test"]).await,
+        Unit::start_mutual_tls("wary", at(102), public, &["wary.lab.test"], private).await,
+    ];
+    let [honest, misnamed, wary] =
+        [(0, "public"), (1, "misnamed"), (2, "wary")].map(|(index, name)| {
+            let address = site.name(&format!("{name}.lab.test"), units[index].addr());
+            site.unit_at(10 + index as u32, format!("https://{address}"))
+        });
+
+    site.deploy(&[LAB, "tls.enabled=true"]).await;
+    assert_eq!(site.send(&honest).await.echo().unit, "public");
+    assert!(Socket::open(site.http(), &honest).await.unwrap().is_open().await);
+    assert_eq!((site.send(&misnamed).await.status, units[1].requests()), (503, 0));
+    assert_eq!((site.send(&wary).await.status, units[2].requests()), (503, 0));
+
+    site.deploy(&[LAB, "tls.enabled=true", r#"tls.clientCertificateSecret="client""#]).await;
+    assert_eq!(site.send(&wary).await.status, 500, "the Secret does not exist yet");
+    assert_eq!(site.send(&site.statistics()).await.status, 200);
+    site.store_certificates(private, "unused", "client").await;
+    site.settle().await;
+    assert_eq!(site.send(&wary).await.echo().unit, "wary");
 }
 
-async fn a_tls_unit_is_reached_and_verified_against_its_own_name(version: Version) {
-    let site = Site::start(version, &["tls.enabled=true"]).await;
-    let honest = Unit::start_tls("tls", LOOPBACK, &site.authority, &[&pod_name(1)]).await;
-    let misnamed = Unit::start_tls("misnamed", LOOPBACK, &site.authority, &["texera.test"]).await;
-    site.service.set_uri(1, format!("https://{}:{}", pod_name(1), honest.addr().port()));
-    site.service.set_uri(2, format!("https://{}:{}", pod_name(1), misnamed.addr().port()));
-    site.service.grant(1, 2, Access::Write);
+#[tokio::test]
+async fn checks_go_over_tls_to_a_verified_service_and_never_in_plain_text() {
+    let site = Site::start(Plan::default()).await;
+    let private = Authority::generate();
+    let name = "access-control-service-svc.texera.svc.cluster.local";
+    let start = async |port, certified| {
+        let address = (site.service.addr().ip(), port).into();
+        let service = Service::start_tls(address, &private, &[certified], Some(&private)).await;
+        service.set_uri(1, format!("{}:8085", pod_name(1)));
+        service.grant(1, 1, Access::Write);
+        service
+    };
+    let (honest, misnamed) = (start(9443, name).await, start(9444, "other.test").await);
+    let deploy = async |port: u16| {
+        let tls = r#"accessControl.tls={"enabled":true,"caConfigMap":"ca","clientCertificateSecret":"client"}"#;
+        site.deploy(&[tls, &format!("accessControl.port={port}")]).await;
+    };
+    let unavailable = (503, "access-control-unavailable");
 
-    assert_eq!(site.send(&site.statistics()).await.echo().unit, "tls");
-    let mut socket = Socket::open(site.envoy.addr(), &site.workflow_socket()).await.unwrap();
-    assert!(socket.is_open().await);
+    deploy(9096).await;
+    assert_eq!(site.send(&site.statistics()).await.outcome(), unavailable, "no certificates yet");
+    site.store_certificates(&private, "ca", "client").await;
+    deploy(9444).await;
+    assert_eq!(site.send(&site.statistics()).await.outcome(), unavailable);
+    assert_eq!((site.service.checks(), misnamed.checks()), (0, 0));
 
-    let reply = site.send(&Call::get("/api/pve/pves?cuid=2").bearer(&site.token)).await;
-    assert_eq!((reply.status, misnamed.requests()), (503, 0));
+    deploy(9443).await;
+    assert_eq!(site.send(&site.statistics()).await.echo().unit, "unit-1");
+    assert_eq!(honest.checks(), 1);
 }
 
-async fn without_the_option_a_tls_unit_is_refused(version: Version) {
-    let site = Site::start(version, &[]).await;
-    site.service.set_uri(1, format!("wss://{}", site.unit_address()));
-
-    assert_eq!(site.send(&site.statistics()).await.outcome(), (502, "tls-unavailable"));
-    let refusal = Socket::open(site.envoy.addr(), &site.workflow_socket()).await.unwrap_err();
-    assert_eq!(refusal.outcome(), (502, "tls-unavailable"));
-    assert_eq!(site.unit.requests(), 0);
-}
-
-async fn with_the_patch_downloads_and_large_uploads_work(version: Version) {
-    let site = Site::start(version, &["downloads.enabled=true"]).await;
+#[tokio::test]
+async fn downloads_and_large_uploads_work_with_the_patch_and_a_download_ends_in_408_without() {
+    let site = Site::start(Plan::default()).await;
+    site.deploy(&["downloads.enabled=true"]).await;
     let upload =
         Call::new("POST", "/api/executions/result/export/dataset?cuid=1").bearer(&site.token);
 
-    for call in [download(&site), upload.body(vec![7; 8 << 20])] {
+    for call in [site.download(), upload.body(vec![7; 8 << 20])] {
         let echo = site.send(&call).await.echo();
         assert_eq!(echo.header("x-user-id"), Some("1"));
         assert_eq!(echo.body_sha256, sha256(&call.body));
     }
+    assert!(!site.proxies[0].admin("/config_dump").await.contains("placeholder"));
+
+    site.kubectl("delete envoypatchpolicy cu-router-downloads").await;
+    site.settle().await;
+    assert_eq!(site.send(&site.download()).await.outcome(), (408, "body-timeout"));
+    assert_eq!(site.units[0].requests(), 2);
 }
 
-async fn without_the_option_a_download_is_denied_as_it_is_today(version: Version) {
-    let site = Site::start(version, &[]).await;
-
-    assert_eq!(site.send(&download(&site)).await.status, 403);
-}
-
-async fn without_its_patch_a_download_ends_in_408(version: Version) {
-    let site = Site::start_with(version, &["downloads.enabled=true"], |it| {
-        it.delete_all("EnvoyPatchPolicy")
-    })
-    .await;
-
-    assert_eq!(site.send(&download(&site)).await.outcome(), (408, "body-timeout"));
-    assert_eq!(site.unit.requests(), 0);
-}
-
-async fn the_routes_annotation_names_its_policy(version: Version) {
-    let values = [
+#[tokio::test]
+async fn the_routes_annotation_names_its_policy() {
+    let site = Site::start(Plan::default()).await;
+    site.deploy(&[
         r#"route.annotations={"gateway.envoyproxy.io/cu-router-policy":"uncached"}"#,
+        r#"config.defaults.allowFor="1h""#,
         r#"config.policies.uncached={"allowFor":"0s"}"#,
         "config.routePolicies=true",
-    ];
-    let site = Site::start(version, &values).await;
+    ])
+    .await;
     assert_eq!(site.send(&site.statistics()).await.status, 200);
 
     site.service.revoke(1, 1);
@@ -90,12 +106,25 @@ async fn the_routes_annotation_names_its_policy(version: Version) {
 }
 
 #[tokio::test]
-async fn the_manuals_patch_stops_a_name_that_resolves_to_loopback() {
-    let page = include_str!("../../docs/security.md");
-    let patch = page.split("```").find_map(|block| block.strip_prefix("yaml")).unwrap();
-    let site =
-        Site::start_with(Version::V1_9, &[], |it| it.0.extend(Manifests::parse(patch).0)).await;
+async fn the_manuals_patch_gives_the_units_a_dns_cache_of_their_own() {
+    let site = Site::start(Plan::default()).await;
+    site.deploy(&[]).await;
+    let proxy = &site.proxies[0];
+    let beside_envoy = proxy.unit_on_loopback(8085);
+    let to_loopback = site.unit_at(3, site.name(&pod_name(3), beside_envoy.addr()));
+    assert_eq!(site.send(&to_loopback).await.status, 200, "the guard sees only the name");
 
-    assert_eq!(site.send(&site.statistics()).await.outcome(), (503, ""));
-    assert_eq!((site.service.checks(), site.unit.requests()), (1, 0));
+    let mut patch = manual::blocks("security.md", "Filtering resolved addresses", "yaml").remove(0);
+    if version() != Version::V1_9 {
+        patch.truncate(patch.find("resolved_address_filter").unwrap());
+    }
+    site.apply(patch).await;
+    site.settle().await;
+
+    assert_eq!(site.send(&site.statistics()).await.echo().unit, "unit-1");
+    assert_eq!(proxy.stat("^dns_cache.cu-router-units.host_added$").await, 1);
+    if version() == Version::V1_9 {
+        assert_eq!(site.send(&to_loopback).await.outcome(), (503, ""));
+        assert_eq!(beside_envoy.requests(), 1);
+    }
 }

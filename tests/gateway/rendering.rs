@@ -2,33 +2,23 @@
 
 use std::process::Command;
 
-use serde_json::Value;
-use testbed::tool;
+use serde_json::{Value, json};
+use testbed::{root, tool, yaml};
 
-use crate::manifests::{Manifests, TEXERA, helm, options, render};
-
-/// `cu-router check` finds nothing to say, not even a warning.
-#[track_caller]
-pub fn check(yaml: &str) {
-    let file = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&file, yaml).unwrap();
-    let mut command = Command::new(env!("CARGO_BIN_EXE_cu-router"));
-    let output = command.arg("check").arg(file.path()).output().unwrap();
-    let printed = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
-    assert!(output.status.success() && !printed.contains("warning:"), "{printed}");
-}
+use crate::harness::chart::{RELEASED, RENAMED, check, helm, options, render, rendered};
+use crate::harness::{Plan, manual};
 
 fn plugin(values: &[&str]) -> Value {
-    let mut manifests = Manifests::parse(&render(values));
-    manifests.edit("EnvoyExtensionPolicy", "cu-router")["spec"]["wasm"][0].take()
+    rendered("EnvoyExtensionPolicy", values)["spec"]["wasm"][0].take()
 }
 
 #[test]
 fn every_option_passes_check_alone_and_beside_texera() {
+    let texera = Plan { hostname: true, ..Plan::default() }.texera();
     for values in options() {
         let chart = render(&values);
         check(&chart);
-        check(&format!("{TEXERA}{chart}"));
+        check(&format!("{texera}{chart}"));
     }
 }
 
@@ -49,10 +39,71 @@ fn values_that_would_weaken_or_miswire_the_gateway_are_refused() {
         ("route.paths=[]", "paths"),
         ("accessControl.port=0", "port"),
         ("traffic.targetRefs=[]", "targetRefs"),
+        (r#"tls.clientCertificateSecret="client""#, "set tls.enabled"),
+        (r#"accessControl.tls.caConfigMap="ca""#, "set accessControl.tls.enabled"),
+        (r#"texera.jupyterBasePath="/a|b""#, "jupyterBasePath"),
+        (r#"texera.jupyterBasePath="/""#, "jupyterBasePath"),
+        (r#"texera.unitNamespace="*""#, "unitNamespace"),
         ("gateway.listeners=[]", "downloads.xdsListeners"),
     ];
     for (value, named) in mistakes {
-        let error = tool::attempt(&mut helm("template", &["downloads.enabled=true", value]));
+        let error =
+            tool::attempt(&mut helm("template", "texera", &["downloads.enabled=true", value]));
         assert!(error.unwrap_err().contains(named), "{value}");
     }
+}
+
+/// `helm upgrade --reuse-values` renders so: the old chart's values stand in for the new one's.
+#[test]
+fn the_released_values_render_with_no_newer_default_behind_them() {
+    let chart = tempfile::tempdir().unwrap();
+    tool::run(
+        Command::new("cp").args(["-R", "envoy/chart/."]).arg(chart.path()).current_dir(root()),
+    );
+    std::fs::copy(root().join(RELEASED), chart.path().join("values.yaml")).unwrap();
+
+    let mut helm = Command::new("helm");
+    let manifests =
+        tool::run(helm.args(["template", "cu-router", "-n", "texera"]).arg(chart.path()));
+
+    check(&manifests);
+    let config = &plugin(&[RELEASED, "downloads.enabled=true"])["config"];
+    for (section, released) in [("rules", "/config/rules"), ("outbounds", "/config/outbounds")] {
+        assert_eq!(Some(&config[section]), yaml(RELEASED).pointer(released));
+    }
+    assert_eq!(config["targets"]["allow"], yaml(RELEASED)["config"]["targets"]["allow"]);
+}
+
+#[test]
+fn a_renamed_site_keeps_no_default_name() {
+    let manifests = render(&[RENAMED]);
+
+    for default in ["cluster.local", "texera-workflow", "texera-jupyter", "/jupyter"] {
+        assert!(!manifests.contains(default), "{default}");
+    }
+}
+
+#[test]
+fn renaming_leaves_a_sites_own_hosts_and_paths_alone() {
+    let allow = json!([{"host": "*.other.svc.cluster.local"}, {"cidr": "203.0.113.0/24"}]);
+    let rules = json!([{"name": "hub", "match": {"path": {"prefix": "/jupyterhub"}}}]);
+    let own = [format!("config.targets.allow={allow}"), format!("config.rules={rules}")];
+
+    let config = &plugin(&[RENAMED, "extraTargets=[]", &own[0], &own[1]])["config"];
+
+    assert_eq!([&config["targets"]["allow"], &config["rules"]], [&allow, &rules]);
+}
+
+#[test]
+fn a_base_path_is_text_in_the_routes_regular_expression() {
+    let route = rendered("HTTPRoute", &[r#"texera.jupyterBasePath="/lab/v1.0""#]);
+
+    assert!(route.to_string().contains(&json!(r"^/lab/v1\.0(/.*)?$").to_string()));
+}
+
+#[test]
+fn the_manual_shows_the_renamed_sites_file() {
+    let shown = &manual::blocks("texera.md", "or a remote unit", "yaml")[0];
+
+    assert_eq!(serde_saphyr::from_str::<Value>(shown).unwrap(), yaml(RENAMED));
 }

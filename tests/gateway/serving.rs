@@ -1,109 +1,105 @@
 //! The chart's defaults do the main job.
 
-use serde_json::json;
-use testbed::{Access, Call, LOOPBACK, Socket, Unit, User, pod_name, until};
+use std::net::SocketAddr;
 
-use crate::manifests::Manifests;
-use crate::site::{STATISTICS, Site, on_every_version};
-use crate::xds::Version;
+use testbed::{Access, Call, Socket, Unit, User, pod_name, until};
 
-on_every_version!(
-    texeras_requests_reach_the_unit_under_a_hostname,
-    they_reach_it_without_a_hostname_too,
-    a_refused_request_reaches_no_one,
-    a_unit_with_no_recorded_uri_is_found_by_its_pods_name,
-    a_new_pod_is_reached_once_its_name_resolves,
-    the_loopback_rule_sees_the_filters_target,
-);
+use crate::harness::{Plan, STATISTICS, Site, Version, served_by_cu_router, version};
 
-async fn texeras_requests_reach_the_unit_under_a_hostname(version: Version) {
-    let site = Site::start(version, &[]).await;
-    site.service.ledger().jupyter.insert(1, site.unit_address());
+async fn assert_texeras_requests_arrive(site: &Site, listener: SocketAddr, host: &str) {
+    let export = Call::new("POST", "/api/executions/result/export/dataset?cuid=1");
     let calls = [
         site.statistics(),
-        Call::new("POST", "/api/executions/result/export/dataset?cuid=1")
-            .bearer(&site.token)
-            .body("{}"),
+        export.bearer(&site.token).body("{}"),
         Call::get(format!("/api/pve/system?access-token={}&cuid=1", site.token)),
         Call::new("DELETE", "/api/pve/pves/1").bearer(&site.token),
-        Call::get("/jupyter/1/lab"),
+        site.download(),
     ];
     for call in calls {
-        let echo = site.send(&call).await.echo();
+        let echo = call.clone().host(host).send(listener).await.echo();
         assert_eq!((echo.unit.as_str(), &echo.path), ("unit-1", &call.path));
-        assert_eq!(echo.header("host"), Some(&*site.unit_address()));
-        assert_eq!(echo.header("x_cu_scheme"), None);
+        assert_eq!(echo.header("host"), Some(&*format!("{}:8085", pod_name(1))));
+        assert_eq!((echo.header("x-user-id"), echo.header("x_cu_scheme")), (Some("1"), None));
+        assert!(served_by_cu_router(&echo));
+    }
+    let notebook = Call::get("/jupyter/1/lab").host(host).send(listener).await.echo();
+    assert!(notebook.unit == "jupyter" && served_by_cu_router(&notebook));
+
+    let mut socket = Socket::open(listener, &site.workflow_socket().host(host)).await.unwrap();
+    assert_eq!(socket.echo.header("x-user-computing-unit-access"), Some("WRITE"));
+    assert!(served_by_cu_router(&socket.echo) && socket.is_open().await);
+}
+
+#[tokio::test]
+async fn under_a_hostname_all_is_accepted_and_served_on_http_and_https() {
+    let site = Site::start(Plan { hostname: true, certificate: true, ..Plan::default() }).await;
+    site.deploy(&["downloads.enabled=true", r#"config.defaults.allowFor="1h""#]).await;
+
+    site.accepted().await;
+    for listener in [site.http(), site.https().await] {
+        assert_texeras_requests_arrive(&site, listener, "texera.test").await;
     }
 
-    let mut socket = Socket::open(site.envoy.addr(), &site.workflow_socket()).await.unwrap();
-    assert_eq!(socket.echo.header("x-user-computing-unit-access"), Some("WRITE"));
-    assert!(socket.is_open().await);
-
     let checks = site.service.checks();
-    assert_eq!(site.send(&site.statistics()).await.echo().header("x-user-id"), Some("1"));
+    assert_eq!(site.send(&site.statistics()).await.status, 200);
     assert_eq!(site.service.checks(), checks, "the verdict was cached");
-
     assert_eq!(site.webserver.requests(), 0);
     assert_eq!(site.send(&Call::get("/api/workflow/list")).await.echo().unit, "webserver");
     assert_eq!(site.send(&site.statistics().host("other.test")).await.echo().unit, "webserver");
     assert_eq!(site.service.checks(), checks, "the filter runs on its own route alone");
 }
 
-async fn they_reach_it_without_a_hostname_too(version: Version) {
-    let site = Site::start_with(version, &[], Manifests::without_hostnames).await;
+#[tokio::test]
+async fn so_it_is_with_no_hostname_and_without_texeras_own_route() {
+    let site = Site::start(Plan { certificate: true, ..Plan::default() }).await;
+    site.kubectl("delete httproute/texera-dynamic-routes securitypolicy/texera-ext-auth").await;
+    site.kubectl("delete backend/texera-dynamic-backend").await;
+    site.deploy(&["downloads.enabled=true"]).await;
 
-    let echo = site.send(&site.statistics().host("any.test:8080")).await.echo();
-
-    assert_eq!((echo.unit.as_str(), echo.header("x-user-id")), ("unit-1", Some("1")));
+    site.accepted().await;
+    for listener in [site.http(), site.https().await] {
+        assert_texeras_requests_arrive(&site, listener, "any.test:8080").await;
+    }
 }
 
-async fn a_refused_request_reaches_no_one(version: Version) {
-    let site = Site::start(version, &[]).await;
+#[tokio::test]
+async fn a_refused_request_reaches_no_one() {
+    let site = Site::start(Plan::default()).await;
+    site.deploy(&[r#"extraTargets=[{"host":"127.0.0.1","ports":[8085]}]"#]).await;
 
     let stranger = Call::get(STATISTICS).bearer(&User::new(2).token());
     assert_eq!(site.send(&stranger).await.status, 403);
-    site.service.grant(1, 2, Access::Write);
-    site.service.set_uri(2, site.unit.addr());
-    let on_loopback = Call::get("/api/pve/pves?cuid=2").bearer(&site.token);
-    assert_eq!(site.send(&on_loopback).await.outcome(), (502, "target-not-allowed"));
+    let unlisted = site.unit_at(3, site.units[0].addr());
+    assert_eq!(site.send(&unlisted).await.outcome(), (502, "target-not-allowed"));
+    assert_eq!(site.send(&site.download()).await.status, 403, "as under Texera's own policy");
+
+    let needs_tls = site.unit_at(4, format!("wss://{}:8085", pod_name(1)));
+    assert_eq!(site.send(&needs_tls).await.outcome(), (502, "tls-unavailable"));
+    let refusal = Socket::open(site.http(), &needs_tls).await.unwrap_err();
+    assert_eq!(refusal.outcome(), (502, "tls-unavailable"));
+
+    // Nothing listens there. From 1.7, Envoy Gateway's own rule refuses before Envoy finds that out.
+    let on_loopback = site.unit_at(5, "127.0.0.1:8085");
+    let status = if version() == Version::V1_6 { 503 } else { 403 };
+    assert_eq!(site.send(&on_loopback).await.outcome(), (status, ""));
+
     site.service.stop().await;
     assert_eq!(site.send(&site.statistics()).await.outcome(), (503, "access-control-unavailable"));
-
-    assert_eq!(site.unit.requests() + site.webserver.requests(), 0);
+    assert_eq!(site.units[0].requests() + site.webserver.requests(), 0);
 }
 
-async fn a_unit_with_no_recorded_uri_is_found_by_its_pods_name(version: Version) {
-    let unit = Unit::start("unit-2", LOOPBACK).await;
-    let site = Site::start_with(version, &[], |manifests| {
-        let policy = manifests.edit("EnvoyExtensionPolicy", "cu-router");
-        policy["spec"]["wasm"][0]["config"]["outbounds"][0]["port"] = json!(unit.addr().port());
-    })
-    .await;
+#[tokio::test]
+async fn a_new_unit_with_no_recorded_uri_is_reached_once_its_pods_name_resolves() {
+    let site = Site::start(Plan::default()).await;
+    site.deploy(&[]).await;
+    let unit = Unit::start("unit-3", site.address(100, 8085)).await;
     site.service.ledger().allow_unrecorded = true;
-    site.service.grant(1, 2, Access::Read);
-    site.dns.set(&pod_name(2), &[unit.addr().ip()]);
+    site.service.grant(1, 3, Access::Read);
+    let call = Call::get("/api/pve/pves?cuid=3").bearer(&site.token);
+    assert_eq!(site.send(&call).await.outcome(), (503, ""));
 
-    let reply = site.send(&Call::get("/api/pve/pves?cuid=2").bearer(&site.token)).await;
+    site.name(&pod_name(3), unit.addr());
 
-    assert_eq!(reply.echo().unit, "unit-2");
-}
-
-async fn a_new_pod_is_reached_once_its_name_resolves(version: Version) {
-    let site = Site::start(version, &[]).await;
-    site.dns.remove(&pod_name(1));
-    assert_eq!(site.send(&site.statistics()).await.status, 503);
-
-    site.dns.set(&pod_name(1), &[LOOPBACK.ip()]);
-
-    until("the unit answers", async || site.send(&site.statistics()).await.status == 200).await;
-}
-
-async fn the_loopback_rule_sees_the_filters_target(version: Version) {
-    let site = Site::start(version, &[r#"config.targets.allow=[{"host":"127.0.0.1"}]"#]).await;
-    site.service.set_uri(1, site.unit.addr());
-
-    let reply = site.send(&site.statistics()).await;
-
-    let status = if version == Version::V1_6 { 200 } else { 403 };
-    assert_eq!(reply.outcome(), (status, ""));
+    until("the unit answers", async || site.send(&call).await.status == 200).await;
+    assert_eq!(unit.requests(), 1);
 }

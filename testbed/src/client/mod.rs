@@ -3,6 +3,7 @@
 mod connection;
 mod raw;
 mod socket;
+mod tunnel;
 
 use std::net::SocketAddr;
 
@@ -17,6 +18,7 @@ pub use connection::Connection;
 pub use raw::Raw;
 pub use socket::Socket;
 pub(crate) use socket::small_buffers;
+pub use tunnel::tls_tunnel;
 
 /// A request to make, as often as needed.
 #[derive(Clone, Debug)]

@@ -1,14 +1,22 @@
 # What a Texera release has on its Gateway before cu-router comes. Backends stand in for its Services,
 # and the listener `other-site` gives the named virtual host an unrelated catch-all beside it.
+# A line that ends in "with a hostname" is left out on a site that has none.
 apiVersion: gateway.networking.k8s.io/v1
 kind: Gateway
 metadata: {name: texera-gateway, namespace: texera}
 spec:
   gatewayClassName: eg
   listeners:
-    - {name: http, protocol: HTTP, port: 80, hostname: texera.test}
-    - {name: other-site, protocol: HTTP, port: 80}
-    - {name: https, protocol: HTTPS, port: 443, hostname: texera.test, tls: {certificateRefs: [{name: texera-cert}]}}
+    - name: http
+      protocol: HTTP
+      port: 80
+      hostname: texera.test # with a hostname
+    - {name: other-site, protocol: HTTP, port: 80} # with a hostname
+    - name: https
+      protocol: HTTPS
+      port: 443
+      hostname: texera.test # with a hostname
+      tls: {certificateRefs: [{name: texera-cert}]}
 ---
 apiVersion: gateway.networking.k8s.io/v1
 kind: HTTPRoute
@@ -26,7 +34,7 @@ kind: HTTPRoute
 metadata: {name: texera-dynamic-routes, namespace: texera}
 spec:
   parentRefs: [{name: texera-gateway}]
-  hostnames: [texera.test]
+  hostnames: [texera.test] # with a hostname
   rules:
     - matches:
         - path: {type: PathPrefix, value: /wsapi}
@@ -62,4 +70,4 @@ apiVersion: gateway.envoyproxy.io/v1alpha1
 kind: Backend
 metadata: {name: webserver, namespace: texera}
 spec:
-  endpoints: [{fqdn: {hostname: webserver-svc.texera.svc.cluster.local, port: 8080}}]
+  endpoints: [{fqdn: {hostname: webserver-svc.texera.svc.cluster.local, port: 8000}}]

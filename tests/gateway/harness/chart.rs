@@ -1,0 +1,80 @@
+//! Helm on the chart. A value is an argument for `--set-json`, or the path of a values file.
+
+use std::process::Command;
+
+use serde_json::Value;
+use testbed::{root, tool};
+
+/// The values file of the first release.
+pub const RELEASED: &str = "tests/fixtures/v1/chart-values.yaml";
+pub const RENAMED: &str = "envoy/gateway/renamed-site.yaml";
+pub const TRIAL: &str = r#"route.headers=[{"name":"x-try","value":"cu-router"}]"#;
+
+/// One set of values for each of the chart's options, one with them all, and each values file.
+pub fn options() -> Vec<Vec<&'static str>> {
+    let mut options = vec![
+        vec![],
+        vec!["tls.enabled=true"],
+        vec![r#"tls={"enabled":true,"caConfigMap":"ca","clientCertificateSecret":"client"}"#],
+        vec!["accessControl.tls.enabled=true"],
+        vec![
+            r#"accessControl.tls={"enabled":true,"caConfigMap":"ca","clientCertificateSecret":"client"}"#,
+        ],
+        vec!["downloads.enabled=true"],
+        vec!["downloads.enabled=true", r#"downloads.xdsListeners=["tcp-80"]"#],
+        vec![r#"route.hostnames=["texera.test"]"#],
+        vec![TRIAL],
+        vec![
+            r#"route.annotations={"gateway.envoyproxy.io/cu-router-policy":"strict"}"#,
+            "config.routePolicies=true",
+            r#"config.policies.strict={"allowFor":"0s"}"#,
+        ],
+        vec!["image.retryFetch=false"],
+        vec![r#"image.pullSecret="registry-login""#],
+        vec![r#"accessControl.host="access.example.com""#],
+        vec![r#"extraTargets=[{"cidr":"203.0.113.0/24"}]"#],
+        vec!["gateway.listeners=[]"],
+    ];
+    options.push(options.concat());
+    options.extend([vec![RELEASED], vec![RENAMED, r#"gateway.name="texera-gateway""#]]);
+    options
+}
+
+pub fn image(reference: &str) -> String {
+    format!("image.url={reference:?}")
+}
+
+/// `helm VERB` on the chart, as the release `cu-router`.
+pub fn helm(verb: &str, namespace: &str, values: &[&str]) -> Command {
+    let mut helm = Command::new("helm");
+    helm.args(verb.split(' ')).args(["cu-router", "envoy/chart", "--namespace", namespace]);
+    for value in values {
+        helm.args([if value.ends_with(".yaml") { "--values" } else { "--set-json" }, value]);
+    }
+    helm.current_dir(root());
+    helm
+}
+
+pub fn render(values: &[&str]) -> String {
+    tool::run(&mut helm("template", "texera", values))
+}
+
+/// The rendered object of this kind that is named after the release.
+pub fn rendered(kind: &str, values: &[&str]) -> Value {
+    let objects: Vec<Value> = serde_saphyr::from_multiple(&render(values)).unwrap();
+    objects
+        .into_iter()
+        .find(|it| it["kind"] == kind && it["metadata"]["name"] == "cu-router")
+        .unwrap()
+}
+
+/// `cu-router check` finds nothing to say, not even a warning.
+#[track_caller]
+pub fn check(manifests: &str) {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, manifests).unwrap();
+    let mut command = Command::new(env!("CARGO_BIN_EXE_cu-router"));
+    let output = command.arg("check").arg(file.path()).output().unwrap();
+    let printed = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+    assert!(output.status.success() && !printed.contains("warning:"), "{printed}");
+}

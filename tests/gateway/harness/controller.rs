@@ -1,0 +1,39 @@
+//! Envoy Gateway's controller.
+
+use std::fs;
+use std::net::IpAddr;
+use std::path::Path;
+
+use serde_json::json;
+
+use super::cluster::Cluster;
+use super::programs::PROGRAMS;
+use super::sandbox::{Daemon, Root};
+
+/// Starts it as a new pod would start, with an empty cache of modules.
+pub async fn start(cluster: &Cluster, dir: &Path, domain: &str, resolver: IpAddr) -> Daemon {
+    let _ = fs::remove_dir_all(dir.join("controller"));
+    let root = Root::new(dir.join("controller"), resolver);
+    for (file, contents) in cluster.files("secret", "envoy-gateway").await {
+        root.write(&format!("/certs/{file}"), contents);
+    }
+    for file in ["kubeconfig", "certs/apiserver.crt"] {
+        root.write(&format!("/kube/{file}"), fs::read(cluster.dir.join(file)).unwrap());
+    }
+    let settings = json!({
+        "apiVersion": "gateway.envoyproxy.io/v1alpha1",
+        "kind": "EnvoyGateway",
+        "gateway": {"controllerName": "gateway.envoyproxy.io/gatewayclass-controller"},
+        "provider": {"type": "Kubernetes", "kubernetes": {
+            "leaderElection": {"disable": true},
+            "proxyTopologyInjector": {"disabled": true},
+        }},
+        "extensionApis": {"enableBackend": true, "enableEnvoyPatchPolicy": true},
+    });
+    root.write("/config/envoy-gateway.yaml", settings.to_string());
+
+    let mut command = root.command(&PROGRAMS.controller);
+    command.args(["server", "--config-path", "/config/envoy-gateway.yaml"]);
+    command.env("KUBECONFIG", "/kube/kubeconfig").env("KUBERNETES_CLUSTER_DOMAIN", domain);
+    Daemon::spawn(&mut command, dir.join("controller.log"))
+}

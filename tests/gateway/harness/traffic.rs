@@ -1,0 +1,137 @@
+//! Requests and sockets that run on every proxy while a site is changed.
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use testbed::{Call, Echo, Socket, User, pod_name};
+use tokio::task::JoinSet;
+
+use super::{Site, served_by_cu_router};
+
+/// What one kind of user saw of their requests and handshakes.
+#[derive(Debug, Default)]
+pub struct Tally {
+    pub by_ext_authz: u32,
+    pub by_cu_router: u32,
+    /// By status.
+    pub errors: BTreeMap<u16, u32>,
+}
+
+#[derive(Debug, Default)]
+pub struct Report {
+    pub everyone: Tally,
+    /// Those who send the trial's header.
+    pub trial: Tally,
+    /// Of the sockets that were open at the start: two on each proxy, one of them the trial's.
+    pub dropped_sockets: usize,
+}
+
+pub struct Traffic {
+    report: Arc<Mutex<Report>>,
+    stopping: Arc<AtomicBool>,
+    clients: JoinSet<()>,
+    sockets: Vec<Socket>,
+}
+
+impl Traffic {
+    pub async fn start(site: &Site) -> Self {
+        let mut traffic = Self {
+            report: Arc::default(),
+            stopping: Arc::default(),
+            clients: JoinSet::new(),
+            sockets: Vec::new(),
+        };
+        for proxy in &site.proxies {
+            for trial in [false, true] {
+                let mark =
+                    |call: Call| if trial { call.header("x-try", "cu-router") } else { call };
+                let handshake = mark(site.workflow_socket());
+                traffic.sockets.push(Socket::open(proxy.http(), &handshake).await.unwrap());
+                let client = Client {
+                    proxy: proxy.http(),
+                    trial,
+                    requests: [site.statistics(), Call::get("/jupyter/1/lab")].map(mark),
+                    handshake,
+                    unauthorized: unauthorized(site).map(mark),
+                    report: traffic.report.clone(),
+                };
+                traffic.clients.spawn(client.run(traffic.stopping.clone()));
+            }
+        }
+        traffic
+    }
+
+    /// Goes on until the site has settled and drained. No proxy may have died, and no unauthorized
+    /// request may have reached a unit.
+    pub async fn finish(mut self, site: &Site) -> Report {
+        site.settle().await;
+        site.drained().await;
+        self.stopping.store(true, SeqCst);
+        self.clients.join_all().await;
+        assert_eq!(site.units[1].requests(), 0);
+
+        let mut report = std::mem::take(&mut *self.report.lock().unwrap());
+        for socket in &mut self.sockets {
+            report.dropped_sockets += usize::from(!socket.is_open().await);
+        }
+        report
+    }
+}
+
+/// Requests for unit 2, which none of these clients may use.
+fn unauthorized(site: &Site) -> [Call; 4] {
+    let call = || Call::get("/api/executions/7/stats/8?cuid=2");
+    let unit = format!("{}:8085", pod_name(2));
+    [
+        call().bearer(&site.token),
+        call().bearer(&User::new(3).token()).header("x-user-id", "2"),
+        call().host(&unit),
+        call().header("x-cu-target", &unit).header("x-cu-scheme", "http"),
+    ]
+}
+
+struct Client {
+    proxy: SocketAddr,
+    trial: bool,
+    requests: [Call; 2],
+    handshake: Call,
+    unauthorized: [Call; 4],
+    report: Arc<Mutex<Report>>,
+}
+
+impl Client {
+    async fn run(self, stopping: Arc<AtomicBool>) {
+        for unauthorized in self.unauthorized.iter().cycle() {
+            // So that the last round is wholly after the change.
+            let last = stopping.load(SeqCst);
+            for call in &self.requests {
+                let reply = call.send(self.proxy).await;
+                self.count(if reply.status == 200 { Ok(reply.echo()) } else { Err(reply.status) });
+            }
+            let socket = Socket::open(self.proxy, &self.handshake).await;
+            self.count(socket.map(|it| it.echo).map_err(|refusal| refusal.status));
+            assert!(unauthorized.send(self.proxy).await.status >= 400, "{unauthorized:?}");
+            if last {
+                return;
+            }
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
+    }
+
+    fn count(&self, outcome: Result<Echo, u16>) {
+        let mut report = self.report.lock().unwrap();
+        let tally = if self.trial { &mut report.trial } else { &mut report.everyone };
+        match outcome {
+            Ok(echo) => {
+                let identified = echo.unit == "unit-1" && echo.header("x-user-id") == Some("1");
+                assert!(identified || echo.unit == "jupyter", "{echo:?}");
+                tally.by_cu_router += u32::from(served_by_cu_router(&echo));
+                tally.by_ext_authz += u32::from(!served_by_cu_router(&echo));
+            }
+            Err(status) => *tally.errors.entry(status).or_default() += 1,
+        }
+    }
+}
