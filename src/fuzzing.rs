@@ -12,7 +12,7 @@ use crate::model::Config;
 use crate::pipeline;
 use crate::pipeline::guard::guard;
 use crate::pipeline::key::KeyHasher;
-use crate::pipeline::verdict::{Allow, Answer, Verdict};
+use crate::pipeline::verdict::{Allow, Answer, Verdict, VerdictKind};
 
 const CONFIGURATION: &str = r#"{
     "accessControl": {"cluster": "acs"},
@@ -82,11 +82,11 @@ pub fn answer(input: &[u8]) -> bool {
     match new.encoded.decode() {
         Some(Verdict::Allow(allow)) => {
             assert_eq!(status.trim().parse(), Ok(200));
-            assert_eq!(new.allows, !allow.is_blank());
+            assert_eq!(new.kind == VerdictKind::Denial, allow.is_blank());
             assert!(matches!(allow.identity.len(), 0 | 4));
         }
         verdict => {
-            assert!(!new.allows);
+            assert_eq!(new.kind, VerdictKind::Denial);
             assert!(
                 matches!(verdict, Some(Verdict::Deny(deny)) if (300..500).contains(&deny.status))
             );

@@ -5,27 +5,31 @@ use serde::{Deserialize, Serialize};
 use crate::Millis;
 use crate::model::policy::Policy;
 use crate::pipeline::key::Key;
-use crate::pipeline::verdict::{EncodedVerdict, NewVerdict};
+use crate::pipeline::verdict::{EncodedVerdict, VerdictKind};
 
 const FORMAT: u8 = 2;
-/// A larger verdict serves its waiters and is not kept.
-const MAX_VERDICT: usize = 8192;
+
+/// A verdict, and when its check was sent: it cannot be older than that.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CachedVerdict {
+    pub encoded: EncodedVerdict,
+    pub kind: VerdictKind,
+    pub checked_at: Millis,
+}
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Entry {
     pub key: Key,
-    /// Empty where the entry only marks that an older one is void.
-    pub verdict: EncodedVerdict,
-    pub allows: bool,
-    /// It has served a second request, unlike the entries of a flood.
-    pub reused: bool,
-    /// When its check was sent: the verdict cannot be older than that.
-    pub checked_at: Millis,
+    pub verdict: CachedVerdict,
     /// The most that a JWT's `exp` and `Cache-Control` let it live.
     pub max_age: Option<Millis>,
     /// How long its writer's policy has a use for it.
     pub useful_for: Millis,
-    /// A check has just failed or is under way; until then, stale use need not ask.
+    /// It has served a second request, unlike the entries of a flood.
+    pub reused: bool,
+    /// Its unit could not be reached, so it serves only while the service fails.
+    pub suspect: bool,
+    /// The service is failing, and until then stale use need not ask.
     pub retry_at: Millis,
 }
 
@@ -37,36 +41,53 @@ pub enum Age {
 }
 
 impl Entry {
-    pub fn new(key: Key, verdict: &NewVerdict, policy: &Policy, checked_at: Millis) -> Self {
-        let NewVerdict { encoded, allows, max_age } = verdict;
-        let max_age = if encoded.0.len() > MAX_VERDICT { Some(0) } else { *max_age };
-        let life = if *allows { policy.allow_for + policy.stale_for } else { policy.deny_for };
-        let verdict = if max_age == Some(0) { EncodedVerdict::default() } else { encoded.clone() };
-        let (allows, useful_for) = (*allows, life.min(max_age.unwrap_or(life)));
-        Self { key, verdict, allows, reused: false, checked_at, max_age, useful_for, retry_at: 0 }
+    /// With a `max_age` of zero it keeps no verdict, and only ends what the key had before.
+    pub fn new(
+        key: Key,
+        verdict: &CachedVerdict,
+        max_age: Option<Millis>,
+        policy: &Policy,
+    ) -> Self {
+        let is_denial = verdict.kind == VerdictKind::Denial;
+        let life = if is_denial { policy.deny_for } else { policy.allow_for + policy.stale_for };
+        let encoded =
+            if max_age == Some(0) { EncodedVerdict::default() } else { verdict.encoded.clone() };
+        let (verdict, useful_for) =
+            (CachedVerdict { encoded, ..*verdict }, life.min(max_age.unwrap_or(life)));
+        Self { key, verdict, max_age, useful_for, reused: false, suspect: false, retry_at: 0 }
+    }
+
+    pub fn allows(&self) -> bool {
+        self.verdict.kind != VerdictKind::Denial
     }
 
     /// By the reader's policy, since routes with different policies share entries.
     pub fn age(&self, policy: &Policy, now: Millis) -> Age {
-        let age = now.saturating_sub(self.checked_at);
-        if self.max_age.is_some_and(|max_age| age >= max_age) {
+        let age = now.saturating_sub(self.verdict.checked_at);
+        let fresh_for = if self.allows() { policy.allow_for } else { policy.deny_for };
+        if self.is_void(now) {
             Age::Expired
-        } else if age < if self.allows { policy.allow_for } else { policy.deny_for } {
+        } else if age < fresh_for && !self.suspect {
             Age::Fresh
-        } else if self.allows && age < policy.allow_for + policy.stale_for {
+        } else if self.allows() && age < policy.allow_for + policy.stale_for {
             Age::Stale
         } else {
             Age::Expired
         }
     }
 
-    pub fn is_useful(&self, now: Millis) -> bool {
-        now.saturating_sub(self.checked_at) < self.useful_for
+    /// Whether it is past use under any policy.
+    pub fn is_void(&self, now: Millis) -> bool {
+        self.max_age.is_some_and(|max_age| now.saturating_sub(self.verdict.checked_at) >= max_age)
     }
 
-    /// The entry of the least worth is evicted first.
-    pub fn worth(&self, now: Millis) -> (bool, bool, bool, Millis) {
-        (self.is_useful(now), self.reused, self.allows, self.checked_at)
+    pub fn is_useful(&self, now: Millis) -> bool {
+        now.saturating_sub(self.verdict.checked_at) < self.useful_for
+    }
+
+    /// Answers can overtake each other. The later check wins, and a denial wins a tie.
+    pub fn precedence(&self) -> (Millis, bool) {
+        (self.verdict.checked_at, !self.allows())
     }
 }
 

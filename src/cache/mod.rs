@@ -1,13 +1,17 @@
 //! The verdicts that all workers share. Shared data cannot delete a key, so the cache is a fixed
 //! number of slots. Each holds a few entries and changes as a whole, by compare-and-swap.
+//!
+//! A request's denial lies in the slot of its allow, so that one read finds either.
 
 pub mod entry;
+mod eviction;
 
 use crate::Millis;
 use crate::model::policy::Policy;
-use crate::pipeline::key::Key;
-use crate::pipeline::verdict::EncodedVerdict;
+use crate::pipeline::key::{Key, Keys};
+pub use entry::CachedVerdict;
 use entry::{Age, Entry};
+pub use eviction::Placement;
 
 const WAYS: u32 = 4;
 const ATTEMPTS: usize = 8;
@@ -36,19 +40,21 @@ pub enum Lookup {
     Miss,
 }
 
-/// A key's slot, as it was when read. Fetching bytes from Envoy is the dearest thing the filter
+/// A request's slot, as it was when read. Fetching bytes from Envoy is the dearest thing the filter
 /// does, so a write starts from this, and reads again only if the slot has changed since.
 pub struct SlotSnapshot {
-    pub key: Key,
+    pub keys: Keys,
     entries: Vec<Entry>,
     version: u32,
 }
 
-/// A verdict, and when its check was sent.
-#[derive(Clone, Debug, PartialEq)]
-pub struct CachedVerdict {
-    pub encoded: EncodedVerdict,
-    pub checked_at: Millis,
+impl SlotSnapshot {
+    /// The latest word on the request, however old it is.
+    pub fn latest(&self) -> Option<&Entry> {
+        let is_own = |entry: &&Entry| entry.key == self.keys.allow || entry.key == self.keys.whole;
+        let precedence = |entry: &&Entry| (entry.precedence(), entry.key == self.keys.whole);
+        self.entries.iter().filter(is_own).max_by_key(precedence)
+    }
 }
 
 impl Cache {
@@ -57,9 +63,9 @@ impl Cache {
         Self { slots: (entries / ways).max(1), ways: ways as usize }
     }
 
-    pub fn read(&self, store: &mut dyn Store, key: Key) -> SlotSnapshot {
-        let (bytes, version) = store.read(self.slot(key));
-        SlotSnapshot { key, entries: entry::decode(&bytes), version }
+    pub fn read(&self, store: &mut dyn Store, keys: Keys) -> SlotSnapshot {
+        let (bytes, version) = store.read(self.slot(keys.allow));
+        SlotSnapshot { keys, entries: entry::decode(&bytes), version }
     }
 
     pub fn look_up(
@@ -69,79 +75,63 @@ impl Cache {
         policy: &Policy,
         now: Millis,
     ) -> Lookup {
-        let Some(entry) = slot.entries.iter().find(|entry| entry.key == slot.key) else {
-            return Lookup::Miss;
-        };
-        let cached = CachedVerdict { encoded: entry.verdict.clone(), checked_at: entry.checked_at };
+        let Some(entry) = slot.latest() else { return Lookup::Miss };
         let found = match entry.age(policy, now) {
-            Age::Fresh => Lookup::Fresh(cached),
-            Age::Stale => Lookup::Stale { allow: cached, retry_at: entry.retry_at },
+            Age::Fresh => Lookup::Fresh(entry.verdict.clone()),
+            Age::Stale => Lookup::Stale { allow: entry.verdict.clone(), retry_at: entry.retry_at },
             Age::Expired => return Lookup::Miss,
         };
-        if !entry.reused {
-            self.change(store, slot.key, |entry| entry.reused = true);
+        if entry.allows() && !entry.reused {
+            self.change_allow(store, slot.keys, |entry| entry.reused = true);
         }
         found
     }
 
-    /// Records a verdict. Even one that may not be reused ends what the key had before.
-    /// Returns whether an entry that was still of use had to make room.
+    /// Records entries for a request, and returns what became of the last.
     pub fn insert(
         &self,
         store: &mut dyn Store,
         slot: SlotSnapshot,
-        new: Entry,
+        new: &[Entry],
         now: Millis,
-    ) -> bool {
-        let placed = self.update(store, slot, |entries| self.place(entries, new.clone(), now));
-        // Losing the neighbours costs a few checks; losing a deny could keep an allow alive.
-        placed.unwrap_or_else(|| {
-            !new.allows && store.write(self.slot(new.key), &entry::encode(&[new]), None)
-        })
-    }
-
-    /// Lets the key's stale allow serve without a check until `retry_at`.
-    pub fn postpone(&self, store: &mut dyn Store, key: Key, retry_at: Millis) {
-        self.change(store, key, |entry| entry.retry_at = retry_at);
-    }
-
-    /// Voids the allow that was checked at `checked_at`, but no later verdict.
-    pub fn forget(&self, store: &mut dyn Store, key: Key, checked_at: Millis) -> bool {
-        self.change(store, key, |entry| {
-            if entry.allows && entry.checked_at <= checked_at {
-                (entry.max_age, entry.useful_for) = (Some(0), 0);
-            }
-        })
-    }
-
-    /// Returns whether a useful entry was evicted.
-    fn place(&self, entries: &mut Vec<Entry>, new: Entry, now: Millis) -> bool {
-        if let Some(old) = entries.iter_mut().find(|entry| entry.key == new.key) {
-            // Answers can overtake each other. The later check wins, and a deny wins a tie.
-            if (new.checked_at, !new.allows) >= (old.checked_at, !old.allows) {
-                *old = Entry { reused: old.reused, ..new };
-            }
-        } else if new.allows && !new.is_useful(now) {
-            // A deny of no use is still worth a free place, where it stops an allow that it overtook.
-        } else if entries.len() < self.ways {
-            entries.push(new);
-        } else if let Some(victim) = entries.iter_mut().min_by_key(|entry| entry.worth(now))
-            && (new.is_useful(now) || !victim.is_useful(now))
-        {
-            return std::mem::replace(victim, new).is_useful(now);
-        }
-        false
-    }
-
-    /// Edits the key's entry, if it has one. Returns whether that changed it.
-    fn change(&self, store: &mut dyn Store, key: Key, edit: impl Fn(&mut Entry)) -> bool {
-        let slot = self.read(store, key);
-        let changed = self.update(store, slot, |entries| {
-            let before = entries.clone();
-            entries.iter_mut().filter(|entry| entry.key == key).for_each(&edit);
-            *entries != before
+    ) -> Placement {
+        let key = slot.keys.allow;
+        let had_allow = slot.entries.iter().any(|entry| entry.key == key && entry.allows());
+        let placed = self.update(store, slot, |entries| {
+            let place = |_, new: &Entry| eviction::place(entries, self.ways, new.clone(), now);
+            new.iter().fold(Placement::Stored, place)
         });
-        changed.unwrap_or(false)
+        // Losing the neighbours costs a few checks; losing a denial would keep an allow alive.
+        if placed.is_none() && had_allow && new.iter().any(|it| it.key == key && !it.allows()) {
+            store.write(self.slot(key), &entry::encode(new), None);
+        }
+        placed.unwrap_or(Placement::NoRoom)
+    }
+
+    /// Lets the stale allow serve without a check until `retry_at`.
+    pub fn postpone(&self, store: &mut dyn Store, keys: Keys, retry_at: Millis) {
+        self.change_allow(store, keys, |entry| entry.retry_at = retry_at);
+    }
+
+    /// Has the next request ask again, unless the allow is of a later check than `checked_at`.
+    pub fn invalidate(&self, store: &mut dyn Store, keys: Keys, checked_at: Millis) -> bool {
+        self.change_allow(store, keys, |entry| {
+            entry.suspect |= entry.verdict.checked_at <= checked_at
+        })
+    }
+
+    /// Edits the request's allow, if it has one. Returns whether that changed it.
+    fn change_allow(&self, store: &mut dyn Store, keys: Keys, edit: impl Fn(&mut Entry)) -> bool {
+        let edit = |entries: &mut Vec<Entry>| {
+            let allow = entries.iter_mut().find(|entry| entry.key == keys.allow && entry.allows());
+            allow.is_some_and(|allow| {
+                let before = allow.clone();
+                edit(allow);
+                *allow != before
+            })
+        };
+        let mut slot = self.read(store, keys);
+        edit(&mut slot.entries) && self.update(store, slot, edit).is_some()
     }
 
     /// Edits a slot by compare-and-swap. `None` if other workers kept getting there first.
@@ -153,10 +143,11 @@ impl Cache {
     ) -> Option<T> {
         for _ in 0..ATTEMPTS {
             let result = edit(&mut slot.entries);
-            if store.write(self.slot(slot.key), &entry::encode(&slot.entries), Some(slot.version)) {
+            let bytes = entry::encode(&slot.entries);
+            if store.write(self.slot(slot.keys.allow), &bytes, Some(slot.version)) {
                 return Some(result);
             }
-            slot = self.read(store, slot.key);
+            slot = self.read(store, slot.keys);
         }
         None
     }

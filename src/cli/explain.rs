@@ -143,7 +143,9 @@ fn key_part(part: KeyPart, name: &str, value: &[u8], mask: &Mask) -> String {
         KeyPart::Header => format!("header {name}"),
         KeyPart::PathAndQuery => format!("path and query {}", mask.path(value)),
         KeyPart::Rule => format!("rule {name}"),
-        KeyPart::Tag => format!("tag {name}={}", mask.text(value)),
+        KeyPart::CacheAs => format!("cacheAs {name}"),
+        KeyPart::Token => "token".into(),
+        KeyPart::Tag | KeyPart::DestinationTag => format!("tag {name}={}", mask.text(value)),
         KeyPart::Credential => format!("credential {name}"),
         KeyPart::CheckQuery => format!("checkQuery {name}={}", mask.text(value)),
     }

@@ -4,21 +4,16 @@ use crate::config::error::{ConfigError, Step};
 use crate::model::Config;
 use crate::model::outbound::Destination;
 use crate::model::pattern::{MatchTemplate, Pattern};
+use crate::model::regex::Budget;
 use crate::model::rule::{Matcher, Rule};
 use crate::model::tags::{TagId, TagSource};
 
 pub fn warnings(config: &Config) -> Vec<ConfigError> {
     let mut warnings = Vec::new();
     for rule in &config.rules {
-        let found = [
-            never_matches(config, rule).map(|found| ("", found)),
-            narrow_key(config, rule).map(|found| ("cacheBy", found)),
-            unchecked_address(config, rule).map(|found| ("", found)),
-            unselected(config, rule).map(|found| ("", found)),
-        ];
-        for (field, (problem, hint)) in found.into_iter().flatten() {
-            let mut path = vec![Step::Field("rules".into()), Step::Index(rule.index)];
-            path.extend((!field.is_empty()).then(|| Step::Field(field.into())));
+        let found = [never_matches, unchecked_address, unselected].map(|lint| lint(config, rule));
+        for (problem, hint) in found.into_iter().flatten() {
+            let path = vec![Step::Field("rules".into()), Step::Index(rule.index)];
             warnings.push(ConfigError { path, problem, hint: hint.into() });
         }
     }
@@ -77,11 +72,15 @@ fn covers(wide: &Option<Pattern>, narrow: &Option<Pattern>) -> bool {
         (Some(_), None) => return false,
         (Some(wide), Some(narrow)) => (wide, narrow),
     };
-    let takes = |value: &str| wide.matches(value.as_bytes(), &mut Vec::new());
+    let takes = |value: &str| {
+        wide.matches(value.as_bytes(), &mut Vec::new(), &mut Budget::default()) == Ok(true)
+    };
     let and_below = |value: &str| takes(value) && takes(&format!("{value}{}", "/\u{1}".repeat(64)));
     match (wide, narrow) {
         (_, Pattern::Exact(value)) => takes(value),
-        (Pattern::Regex(a), Pattern::Regex(b)) => a.regex.as_str() == b.regex.as_str(),
+        (Pattern::Regex(a), Pattern::Regex(b)) => {
+            a.regex.compiled.as_str() == b.regex.compiled.as_str()
+        }
         (Pattern::Regex(_) | Pattern::Exact(_), _) => false,
         (Pattern::Contains(_), Pattern::Contains(needle)) => {
             takes(&String::from_utf8_lossy(needle.needle()))
@@ -101,17 +100,6 @@ fn sample(template: &MatchTemplate, digit: &str) -> String {
     template.placeholders.iter().fold(template.head.clone(), |text, placeholder| {
         text + if placeholder.digits_only { digit } else { "\u{1}" } + &placeholder.text
     })
-}
-
-/// A tag that picks the address but is not in the key lets one unit's verdict open another.
-fn narrow_key(config: &Config, rule: &Rule) -> Found {
-    let by = rule.cache_by.as_ref()?;
-    let mut tags = captured(&rule.matcher.path);
-    tags.extend(rule.matcher.query.iter().flat_map(|(_, pattern)| captured(pattern)));
-    tags.extend(sourced(rule, |source| matches!(source, TagSource::Query(_))));
-    tags.retain(|tag| !by.contains(tag));
-    let problem = "which is not in the key, so an allow for one value would serve any other";
-    Some((format!("{}, {problem}", in_an_address(config, rule, &tags)?), "add the tag to cacheBy"))
 }
 
 /// A tag that picks the address but that the service is not asked about.
@@ -143,10 +131,10 @@ fn sourced(rule: &Rule, wanted: impl Fn(&TagSource) -> bool) -> impl Iterator<It
 fn in_an_address(config: &Config, rule: &Rule, tags: &[TagId]) -> Option<String> {
     let checked: Vec<_> = rule.check_query.iter().flat_map(|(_, value)| value.tags()).collect();
     config.outbounds.iter().find_map(|outbound| {
-        let mut used = outbound.tags();
+        let mut used = outbound.selector.iter().map(|(tag, _)| *tag);
         let tag =
             config.tag_names.get(used.find(|tag| tags.contains(tag) && !checked.contains(tag))?);
-        Some(format!("outbound `{}` builds an address from the tag `{tag}`", outbound.name))
+        Some(format!("outbound `{}` is chosen or built by the tag `{tag}`", outbound.name))
     })
 }
 

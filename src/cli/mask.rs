@@ -24,7 +24,7 @@ impl<'a> Mask<'a> {
             .flat_map(|name| request.headers.values(name))
             .map(|value| String::from_utf8_lossy(value).into_owned())
             .collect();
-        for (name, value) in request.query().pairs().filter_map(|pair| pair.split_once('=')) {
+        for (name, value) in request.query().split('&').filter_map(|pair| pair.split_once('=')) {
             if mask.is_secret(name) {
                 values.extend([value.into(), percent_decode_str(value).decode_utf8_lossy().into()]);
             }

@@ -8,6 +8,9 @@ use crate::model::access_control::AccessControl;
 const MAX_NAMES: usize = 64;
 const IDENTITY: [&str; 4] =
     ["x-user-computing-unit-access", "x-user-id", "x-user-name", "x-user-email"];
+/// How the name of the identity header that names the user ends, the best first.
+const USER_ENDINGS: [&str; 7] =
+    ["user-id", "userid", "-uid", "user", "subject", "email", "username"];
 
 pub fn compile(spec: &spec::AccessControl) -> Result<AccessControl> {
     let identity_headers =
@@ -22,6 +25,9 @@ pub fn compile(spec: &spec::AccessControl) -> Result<AccessControl> {
         request_headers: request_headers.at("requestHeaders")?,
         credential_params: credential_params.at("credentialParams")?,
         target_header: target_header.at("targetHeader")?,
+        user_header: USER_ENDINGS
+            .iter()
+            .find_map(|ending| identity_headers.iter().position(|name| name.ends_with(ending))),
         identity_headers,
         tag_headers: Vec::new(),
     })

@@ -8,6 +8,7 @@ mod names;
 mod outbounds;
 mod patterns;
 mod policies;
+pub mod regexes;
 mod rules;
 mod scope;
 mod shapes;
@@ -32,7 +33,8 @@ pub fn load(json: &[u8]) -> Result<Config> {
     let mut shared = scope::Shared::new(own_headers, &access_control.credential_params);
     let rules = rules::compile(&spec, &policies, &mut shared).at("rules")?;
     let outbounds = outbounds::compile(&spec.outbounds, &targets, &shared).at("outbounds")?;
-    let scope::Shared { own_headers, tag_headers, tag_names, .. } = shared;
+    let scope::Shared { own_headers, tag_headers, query_names, tag_names, .. } = shared;
+    let rules = rules.into_iter().map(|rule| rules::finish(rule, &outbounds)).collect();
     access_control.tag_headers = tag_headers;
     let (cache_entries, tag_names) = (entries as u32, TagNames(tag_names));
     Ok(Config {
@@ -43,6 +45,7 @@ pub fn load(json: &[u8]) -> Result<Config> {
         rules,
         outbounds,
         own_headers,
+        query_names,
         tag_names,
     })
 }

@@ -4,7 +4,7 @@ use regex_lite::Regex;
 
 use super::error::{At, Result, bad, each, invalid};
 use super::scope::{Scope, When};
-use super::{names, patterns, spec};
+use super::{names, spec};
 use crate::model::pattern::Pattern;
 use crate::model::rule::{HeaderChanges, Matcher, Modify, Rewrite};
 
@@ -21,8 +21,9 @@ fn rewrite(spec: &spec::PathChange, matcher: &Matcher, scope: &mut Scope) -> Res
     match (&spec.rewrite_prefix, &spec.regex) {
         (Some(with), None) => prefix(with, matcher, scope).at("rewritePrefix"),
         (None, Some(spec)) => {
-            let pattern = patterns::regex(&spec.pattern, scope.shared).at("pattern").at("regex")?;
-            let with = substitution(&spec.substitution, &pattern)
+            let pattern = scope.shared.regexes.compile(&spec.pattern, &spec.pattern);
+            let pattern = pattern.at("pattern").at("regex")?;
+            let with = substitution(&spec.substitution, &pattern.compiled)
                 .and_then(|text| scope.template(&text, When::AfterCheck));
             Ok(Rewrite::Regex { with: with.at("substitution").at("regex")?, pattern })
         }
@@ -30,7 +31,7 @@ fn rewrite(spec: &spec::PathChange, matcher: &Matcher, scope: &mut Scope) -> Res
     }
 }
 
-fn prefix(with: &str, matcher: &Matcher, scope: &Scope) -> Result<Rewrite> {
+fn prefix(with: &str, matcher: &Matcher, scope: &mut Scope) -> Result<Rewrite> {
     let Some(Pattern::Segments(matched)) = &matcher.path else {
         let hint = "match the path by `prefix`, or rewrite it by `regex`";
         return bad(with, "has no matched prefix to replace", hint);
@@ -65,11 +66,11 @@ fn substitution(text: &str, pattern: &Regex) -> Result<String> {
     Ok(out + rest)
 }
 
-fn headers(spec: &Option<spec::HeaderChanges>, scope: &Scope) -> Result<HeaderChanges> {
+fn headers(spec: &Option<spec::HeaderChanges>, scope: &mut Scope) -> Result<HeaderChanges> {
     let Some(spec) = spec else {
         return Ok(HeaderChanges::default());
     };
-    let name = |text: &String| {
+    let name = |text: &String, scope: &Scope| {
         let name = names::plain_header(text)?;
         if scope.shared.is_own(&name) {
             let problem = "is an identity or target header, which only the filter may write";
@@ -77,13 +78,14 @@ fn headers(spec: &Option<spec::HeaderChanges>, scope: &Scope) -> Result<HeaderCh
         }
         Ok(name)
     };
-    let header = |spec: &spec::Header| {
+    let remove = each(&spec.remove, |text| name(text, scope)).at("remove")?;
+    let mut header = |spec: &spec::Header| {
         let value = scope.template(&spec.value, When::AfterCheck).at("value")?;
-        Ok((name(&spec.name).at("name")?, value))
+        Ok((name(&spec.name, scope).at("name")?, value))
     };
     Ok(HeaderChanges {
-        remove: each(&spec.remove, name).at("remove")?,
-        set: each(&spec.set, header).at("set")?,
+        remove,
+        set: each(&spec.set, &mut header).at("set")?,
         add: each(&spec.add, header).at("add")?,
     })
 }

@@ -1,17 +1,13 @@
 //! Checks a rule's `match`.
 
 use memchr::memmem::Finder;
-use regex_lite::{Regex, RegexBuilder};
 
 use super::error::{At, Result, bad, each, invalid};
-use super::scope::{Piece, Scope, Shared, When, pieces};
+use super::scope::{Piece, Scope, When, pieces};
 use super::shapes::AnyValue;
-use super::{names, spec};
+use super::{names, regexes, spec};
 use crate::model::pattern::{MatchTemplate, Pattern, Placeholder, WholeRegex};
 use crate::model::rule::Matcher;
-
-const MAX_REGEXES: usize = 4000;
-const MAX_REGEX_BYTES: usize = 64 << 10;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Subject {
@@ -36,8 +32,9 @@ pub fn matcher(spec: &spec::Match, scope: &mut Scope) -> Result<Matcher> {
         Ok((scope.shared.client_header(&spec.name).at("name")?, value(spec, scope)?))
     });
     let headers = headers.at("headers")?;
-    let query =
-        each(&spec.query, |spec| Ok((names::line(&spec.name).at("name")?, value(spec, scope)?)));
+    let query = each(&spec.query, |spec| {
+        Ok((scope.shared.query_param(&spec.name).at("name")?, value(spec, scope)?))
+    });
     Ok(Matcher {
         methods: methods(&spec.method).at("method")?,
         host,
@@ -173,44 +170,17 @@ fn match_template(text: &str, subject: Subject, scope: &mut Scope) -> Result<Mat
 
 fn whole_regex(text: &str, subject: Subject, scope: &mut Scope) -> Result<WholeRegex> {
     // On its own first, or `a)|(b` would escape the anchors.
-    regex(text, scope.shared)?;
+    regexes::build(text, text)?;
     let flags = if subject == Subject::Host { "i" } else { "" };
-    let regex = build(text, &format!(r"\A(?{flags}:{text})\z"))?;
+    let regex = scope.shared.regexes.compile(text, &format!(r"\A(?{flags}:{text})\z"))?;
     let mut groups = Vec::new();
-    for (group, name) in regex.capture_names().enumerate() {
+    for (group, name) in regex.compiled.capture_names().enumerate() {
         if let Some(name) = name {
             groups.push((group, scope.define(name, When::BeforeCheck)?));
         }
     }
-    let head = literal_head(text);
-    let head = if subject == Subject::Host { head.to_ascii_lowercase() } else { head.into() };
-    Ok(WholeRegex { regex, head, groups })
-}
-
-/// Text that every match starts with. Erring on the short side only costs time.
-fn literal_head(regex: &str) -> &str {
-    let regex = regex.strip_prefix('^').unwrap_or(regex);
-    let plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"/-_".contains(byte);
-    let length = regex.bytes().take_while(plain).count();
-    let length = match regex.as_bytes().get(length) {
-        _ if regex.contains('|') => 0,
-        Some(b'?' | b'*' | b'{') => length.saturating_sub(1),
-        _ => length,
-    };
-    regex.get(..length).unwrap_or_default()
-}
-
-pub fn regex(text: &str, shared: &mut Shared) -> Result<Regex> {
-    shared.regexes += 1;
-    if shared.regexes > MAX_REGEXES {
-        return invalid("there are over 4,000 regexes", "use templates for some");
-    }
-    build(text, text)
-}
-
-fn build(written: &str, pattern: &str) -> Result<Regex> {
-    RegexBuilder::new(pattern).size_limit(MAX_REGEX_BYTES).build().or_else(|error| {
-        let hint = "write RE2 syntax with small repeat counts, and no look-around, backreference or Unicode class";
-        bad(written, &format!("is not a usable regex: {error}"), hint)
-    })
+    let fold =
+        |text: &str| if subject == Subject::Host { text.to_ascii_lowercase() } else { text.into() };
+    let literal = Box::new(Finder::new(&fold(&regexes::required_literal(text))).into_owned());
+    Ok(WholeRegex { regex, head: fold(regexes::literal_head(text)), literal, groups })
 }

@@ -6,21 +6,19 @@ use super::error::{At, Result, at_most, bad, each, in_range, invalid};
 use super::scope::{Scope, Shared, When, intern};
 use super::shapes::AnyValue;
 use super::{modify, names, patterns, spec};
-use crate::model::outbound::{Branch, Destination};
+use crate::model::outbound::{Branch, Destination, Outbound};
 use crate::model::policy::{Policies, PolicyLayer};
 use crate::model::rule::Rule;
 use crate::model::tags::{TagId, TagSource};
 
 const MAX_RULES: usize = 1000;
 const MAX_BODY: u64 = 1 << 20;
+/// What a rule's tags and templates may add up to, for one request.
+const MAX_COPIED: usize = 16 << 20;
 const MAX_BRANCHES: usize = 100;
 const MAX_WEIGHT: u64 = 1_000_000;
 
-pub fn compile(
-    spec: &spec::Config,
-    policies: &Policies,
-    shared: &mut Shared,
-) -> Result<Vec<Rc<Rule>>> {
+pub fn compile(spec: &spec::Config, policies: &Policies, shared: &mut Shared) -> Result<Vec<Rule>> {
     let catch_all = [spec::Rule { name: "default".into(), ..Default::default() }];
     let rules = spec.rules.as_deref().unwrap_or(&catch_all);
     if rules.is_empty() {
@@ -32,7 +30,7 @@ pub fn compile(
     each(rules, |written| {
         let (index, name) = (taken.len(), names::unique(&written.name, &mut taken).at("name")?);
         let rule = rule(written, policies, !spec.outbounds.is_empty(), &mut Scope::new(shared))?;
-        Ok(Rc::new(Rule { index, name, ..rule }))
+        Ok(Rule { index, name, ..rule })
     })
 }
 
@@ -62,7 +60,14 @@ fn rule(
             return invalid("the list is empty, so one verdict would serve every path", hint)
                 .at("cacheBy");
         }
-        rule.cache_by = Some(each(tags, |tag| scope.find(tag, When::BeforeCheck)).at("cacheBy")?);
+        let mut tags = each(tags, |tag| scope.find(tag, When::BeforeCheck)).at("cacheBy")?;
+        tags.sort_unstable();
+        rule.cache_by = Some(tags);
+    }
+    rule.cache_as = spec.cache_as.as_deref().map(names::name).transpose().at("cacheAs")?;
+    if rule.cache_as.is_some() && rule.cache_by.is_none() {
+        let hint = "add `cacheBy`, or remove this";
+        return invalid("only rules with `cacheBy` can share verdicts", hint).at("cacheAs");
     }
     if let Some(body) = &spec.forward_body {
         let bytes = in_range(body.max_bytes.unwrap_or(32768), 1, MAX_BODY);
@@ -81,13 +86,25 @@ fn rule(
     }
     rule.sticky_by =
         each(&spec.sticky_by, |tag| scope.find(tag, When::AfterCheck)).at("stickyBy")?;
+    rule.max_value = MAX_COPIED / scope.copies;
+    rule.destination_tags = std::mem::take(&mut scope.from_request);
     Ok(rule)
+}
+
+/// Narrows the rule's destination tags, from all of the request's to those that have a say.
+pub fn finish(mut rule: Rule, outbounds: &[Outbound]) -> Rc<Rule> {
+    let selects =
+        |tag: &TagId| outbounds.iter().flat_map(|it| &it.selector).any(|(known, _)| known == tag);
+    rule.destination_tags.sort_unstable();
+    rule.destination_tags.dedup();
+    rule.destination_tags.retain(|tag| rule.sticky_by.contains(tag) || selects(tag));
+    Rc::new(rule)
 }
 
 fn source(name: &str, spec: &spec::TagSource, scope: &mut Scope) -> Result<(TagId, TagSource)> {
     let (source, known) = match (&spec.query, &spec.header, &spec.answer) {
         (Some(param), None, None) => {
-            (TagSource::Query(names::line(param).at("query")?), When::BeforeCheck)
+            (TagSource::Query(scope.shared.query_param(param).at("query")?), When::BeforeCheck)
         }
         (None, Some(header), None) => {
             (TagSource::Header(scope.shared.client_header(header).at("header")?), When::BeforeCheck)

@@ -2,6 +2,7 @@
 
 use super::error::{Result, at_most, bad};
 use super::names;
+use super::regexes::Regexes;
 use crate::http::headers::same_name;
 use crate::model::tags::TagId;
 use crate::model::template::{Part, Template};
@@ -14,14 +15,17 @@ pub struct Shared<'c> {
     pub credential_params: &'c [String],
     pub tag_headers: Vec<String>,
     pub tag_names: Vec<String>,
-    pub regexes: usize,
+    pub query_names: Vec<String>,
+    pub regexes: Regexes,
 }
 
 /// The tags of one rule.
 pub struct Scope<'s, 'c> {
     pub shared: &'s mut Shared<'c>,
-    from_request: Vec<TagId>,
+    pub from_request: Vec<TagId>,
     from_answer: Vec<TagId>,
+    /// How many times the rule copies a value of the request or the answer, at most.
+    pub copies: usize,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -46,8 +50,10 @@ pub fn intern(names: &mut Vec<String>, name: String) -> usize {
 
 impl<'c> Shared<'c> {
     pub fn new(own_headers: Vec<String>, credential_params: &'c [String]) -> Self {
-        let (tag_headers, tag_names) = Default::default();
-        Self { own_headers, credential_params, tag_headers, tag_names, regexes: 0 }
+        let (tag_headers, tag_names, regexes) = Default::default();
+        let mut query_names = credential_params.to_vec();
+        query_names.sort_unstable();
+        Self { own_headers, credential_params, tag_headers, tag_names, query_names, regexes }
     }
 
     pub fn tag(&mut self, name: &str) -> Result<TagId> {
@@ -61,6 +67,15 @@ impl<'c> Shared<'c> {
 
     pub fn is_own(&self, header: &str) -> bool {
         self.own_headers.iter().any(|own| same_name(own.as_bytes(), header.as_bytes()))
+    }
+
+    /// A query parameter that a rule reads.
+    pub fn query_param(&mut self, text: &str) -> Result<String> {
+        let name = names::line(text)?;
+        if let Err(place) = self.query_names.binary_search(&name) {
+            self.query_names.insert(place, name.clone());
+        }
+        Ok(name)
     }
 
     /// A header of the request that a rule reads.
@@ -79,11 +94,12 @@ impl<'c> Shared<'c> {
 
 impl<'s, 'c> Scope<'s, 'c> {
     pub fn new(shared: &'s mut Shared<'c>) -> Self {
-        Self { shared, from_request: Vec::new(), from_answer: Vec::new() }
+        Self { shared, from_request: Vec::new(), from_answer: Vec::new(), copies: 1 }
     }
 
     pub fn define(&mut self, name: &str, known: When) -> Result<TagId> {
         let tag = self.shared.tag(name)?;
+        self.copies += 1;
         match known {
             When::BeforeCheck => self.from_request.push(tag),
             When::AfterCheck => self.from_answer.push(tag),
@@ -108,7 +124,9 @@ impl<'s, 'c> Scope<'s, 'c> {
         }
     }
 
-    pub fn template(&self, text: &str, needed: When) -> Result<Template> {
+    pub fn template(&mut self, text: &str, needed: When) -> Result<Template> {
+        // Each tag, and each reference to a regex's group, has a brace.
+        self.copies += text.matches('{').count();
         template(text, &|name| self.find(name, needed))
     }
 }

@@ -13,6 +13,7 @@ use proxy_wasm::types::{Action, BufferType, ContextType, LogLevel, MapType};
 use crate::config::{self, MAX_BYTES};
 use crate::pipeline::key::KeyHasher;
 use crate::pipeline::verdict::{Answer, MAX_DENY_BODY};
+use crate::worker::admission::Admission;
 use crate::worker::{Flow, Worker};
 use proxy::{Envoy, buffer};
 
@@ -22,6 +23,10 @@ mod entry {
         proxy_wasm::set_log_level(super::LogLevel::Warn);
         proxy_wasm::set_root_context(|id| Box::new(super::PluginContext(super::Plugin::new(id))));
     }}
+}
+
+thread_local! {
+static ADMISSION: Admission = Admission::default();
 }
 
 /// One configuration on one Envoy worker. A VM can hold several.
@@ -58,7 +63,13 @@ impl Plugin {
         let no_secret = "Envoy gave the module no random bytes or no shared data";
         let (secret, seed) = proxy::shared_secret().zip(abi::random()).ok_or(no_secret)?;
         let (keys, seed) = (KeyHasher::new(&secret, &json), u64::from_le_bytes(seed));
-        Ok(Worker::new(&mut Envoy::new(self.root, self.root), config, keys, seed))
+        Ok(Worker::new(
+            &mut Envoy::new(self.root, self.root),
+            config,
+            keys,
+            ADMISSION.with(Admission::clone),
+            seed,
+        ))
     }
 }
 

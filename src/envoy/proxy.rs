@@ -1,5 +1,6 @@
 //! The `Proxy` that a worker gets inside Envoy.
 
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use proxy_wasm::hostcalls;
@@ -115,6 +116,11 @@ impl Proxy for Envoy {
 
     fn route_policy(&mut self, stream: StreamId) -> Option<Vec<u8>> {
         if self.enter(stream) { abi::property(ROUTE_POLICY) } else { Some(Vec::new()) }
+    }
+
+    fn client_address(&mut self, stream: StreamId) -> Option<SocketAddr> {
+        let address = self.enter(stream).then(|| abi::property("source\0address"))??;
+        str::from_utf8(&address).ok()?.parse().ok()
     }
 
     fn request_body(&mut self, stream: StreamId, limit: usize) -> Vec<u8> {

@@ -4,45 +4,58 @@ use std::borrow::Cow;
 
 use percent_encoding::percent_decode_str;
 
-use crate::http::refusal::{Refusal, Result};
+use super::refusal::{Refusal, Result};
 
-/// What follows the `?`.
-#[derive(Clone, Copy)]
-pub struct Query<'a>(pub &'a str);
+/// The parameters that someone will ask for, found in one pass however many ask.
+pub struct Query<'a> {
+    names: &'a [String],
+    values: Vec<Value<'a>>,
+}
+
+#[derive(Clone)]
+enum Value<'a> {
+    Absent,
+    One(Cow<'a, [u8]>),
+    Conflict,
+}
 
 impl<'a> Query<'a> {
-    /// Each `name=value`, as it was sent.
-    pub fn pairs(self) -> impl Iterator<Item = &'a str> {
-        self.0.split_terminator('&')
-    }
-
-    /// The value, still escaped, that every reader would see. An empty one is absent, but it
-    /// does conflict with another: to a reader of first values, `a=&a=1` has no `a`.
-    pub fn raw(self, name: &str) -> Result<Option<&'a str>> {
-        let mut values = self.pairs().filter_map(|pair| value_if_named(pair, name));
-        let Some(first) = values.next() else {
-            return Ok(None);
-        };
-        if values.any(|other| decode(other) != decode(first)) {
-            return Err(Refusal::conflict("query parameter", name));
+    /// `query` is what follows the `?`, and `names` is sorted.
+    pub fn read(query: &'a str, names: &'a [String]) -> Self {
+        let mut values = vec![Value::Absent; names.len()];
+        for (name, value) in query.split_terminator('&').map(split_pair) {
+            let found = names.binary_search_by(|known| known.as_bytes().cmp(&name));
+            let Some(slot) = found.ok().and_then(|index| values.get_mut(index)) else { continue };
+            match slot {
+                Value::Absent => *slot = Value::One(decode(value)),
+                Value::One(first) if *first == decode(value) => {}
+                _ => *slot = Value::Conflict,
+            }
         }
-        Ok((!first.is_empty()).then_some(first))
+        Self { names, values }
     }
 
-    pub fn value(self, name: &str) -> Result<Option<Cow<'a, [u8]>>> {
-        Ok(self.raw(name)?.map(decode))
+    /// The value that every reader would see. An empty one is absent, but it does conflict with
+    /// another: to a reader of first values, `a=&a=1` has no `a`.
+    pub fn value(&self, name: &str) -> Result<Option<&[u8]>> {
+        let found = self.names.binary_search_by(|known| known.as_str().cmp(name));
+        match found.ok().and_then(|index| self.values.get(index)) {
+            Some(Value::Conflict) => Err(Refusal::conflict("query parameter", name)),
+            Some(Value::One(value)) if !value.is_empty() => Ok(Some(value)),
+            _ => Ok(None),
+        }
     }
 }
 
-/// The pair's value, if its name is `name` in any spelling.
-pub fn value_if_named<'a>(pair: &'a str, name: &str) -> Option<&'a str> {
-    let (spelling, value) = pair.split_once('=').unwrap_or((pair, ""));
-    (*decode(spelling) == *name.as_bytes()).then_some(value)
+/// The name, decoded, and the value as it was sent.
+pub fn split_pair(pair: &str) -> (Cow<'_, [u8]>, &str) {
+    let (name, value) = pair.split_once('=').unwrap_or((pair, ""));
+    (decode(name), value)
 }
 
 fn decode(raw: &str) -> Cow<'_, [u8]> {
-    match raw.contains('+') {
-        true => percent_decode_str(&raw.replace('+', " ")).collect(),
-        false => percent_decode_str(raw).into(),
+    match memchr::memchr2(b'%', b'+', raw.as_bytes()) {
+        Some(_) => percent_decode_str(&raw.replace('+', " ")).collect(),
+        None => raw.as_bytes().into(),
     }
 }

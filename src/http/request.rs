@@ -2,7 +2,6 @@
 
 use super::headers::{Conflict, Headers};
 use super::path;
-use super::query::Query;
 use super::refusal::{Reason, Refusal, Result};
 use super::target::split_port;
 
@@ -39,8 +38,8 @@ impl Request {
         self.path_and_query.split_at_checked(self.path_end).unwrap_or_default()
     }
 
-    pub fn query(&self) -> Query<'_> {
-        Query(self.split_at_query().1.get(1..).unwrap_or_default())
+    pub fn query(&self) -> &str {
+        self.split_at_query().1.get(1..).unwrap_or_default()
     }
 
     /// The memory that it holds.

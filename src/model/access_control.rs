@@ -8,6 +8,8 @@ pub struct AccessControl {
     pub credential_params: Vec<String>,
     pub target_header: String,
     pub identity_headers: Vec<String>,
+    /// Which of `identity_headers` names the user.
+    pub user_header: Option<usize>,
     /// The answer's headers that any rule takes a tag from.
     pub tag_headers: Vec<String>,
 }

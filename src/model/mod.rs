@@ -5,6 +5,7 @@ pub mod allow_list;
 pub mod outbound;
 pub mod pattern;
 pub mod policy;
+pub mod regex;
 pub mod rule;
 pub mod tags;
 pub mod template;
@@ -28,6 +29,8 @@ pub struct Config {
     pub outbounds: Vec<Outbound>,
     /// The identity, target and scheme headers, which only the filter may write.
     pub own_headers: Vec<String>,
+    /// Every query parameter that is read, sorted.
+    pub query_names: Vec<String>,
     pub tag_names: TagNames,
 }
 

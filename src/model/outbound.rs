@@ -44,7 +44,8 @@ impl Outbound {
     }
 
     pub fn port<'t>(&self, value_of: impl Fn(TagId) -> Option<&'t [u8]>) -> Option<u16> {
-        let digits = |tag| value_of(tag).filter(|value| value.iter().all(u8::is_ascii_digit));
+        let is_number = |value: &&[u8]| is_label(value) && value.iter().all(u8::is_ascii_digit);
+        let digits = |tag| value_of(tag).filter(is_number);
         render(&self.port, digits)?.parse().ok().filter(|port| *port != 0)
     }
 }

@@ -1,13 +1,12 @@
 //! The ways to match one value.
 
-use std::borrow::Cow;
-
 use memchr::memmem::Finder;
-use regex_lite::Regex;
 
-use crate::model::tags::TagId;
+use super::regex::{Budget, Regex, SEARCH_COST};
+use super::tags::TagId;
+use crate::http::refusal::Result;
 
-pub type Captures<'v> = Vec<(TagId, Cow<'v, [u8]>)>;
+pub type Captures<'v> = Vec<(TagId, &'v [u8])>;
 
 pub enum Pattern {
     Exact(String),
@@ -41,21 +40,28 @@ pub struct WholeRegex {
     pub regex: Regex,
     /// What every match starts with, which spares most values the regex engine.
     pub head: String,
+    /// Text that every match contains, for the same purpose.
+    pub literal: Box<Finder<'static>>,
     /// Each named group's number and tag.
     pub groups: Vec<(usize, TagId)>,
 }
 
 impl Pattern {
     /// May leave captures behind when it does not match.
-    pub fn matches<'v>(&self, value: &'v [u8], captures: &mut Captures<'v>) -> bool {
-        match self {
+    pub fn matches<'v>(
+        &self,
+        value: &'v [u8],
+        captures: &mut Captures<'v>,
+        budget: &mut Budget,
+    ) -> Result<bool> {
+        Ok(match self {
             Self::Exact(text) => value == text.as_bytes(),
             Self::Prefix(text) => value.starts_with(text.as_bytes()),
             Self::Segments(text) => value.strip_prefix(text.as_bytes()).is_some_and(ends_segment),
             Self::Contains(finder) => finder.find(value).is_some(),
             Self::Template(template) => template.matches(value, captures).is_some(),
-            Self::Regex(regex) => regex.matches(value, captures),
-        }
+            Self::Regex(regex) => regex.may_match(value, budget)? && regex.matches(value, captures),
+        })
     }
 }
 
@@ -65,9 +71,13 @@ fn ends_segment(rest: &[u8]) -> bool {
 
 impl MatchTemplate {
     fn matches<'v>(&self, value: &'v [u8], captures: &mut Captures<'v>) -> Option<()> {
+        // Neighbouring rules mostly differ at the end, so that is the quickest way to rule one out.
+        let tail =
+            self.placeholders.last().filter(|_| !self.and_below).map_or("", |last| &last.text);
+        value.strip_suffix(tail.as_bytes())?;
         let mut rest = value.strip_prefix(self.head.as_bytes())?;
         for placeholder in &self.placeholders {
-            let segment = rest.iter().take_while(|byte| **byte != self.separator).count();
+            let segment = memchr::memchr(self.separator, rest).unwrap_or(rest.len());
             let (taken, after) = rest.split_at_checked(segment.checked_sub(placeholder.suffix)?)?;
             if taken.is_empty()
                 || (placeholder.digits_only && !taken.iter().all(u8::is_ascii_digit))
@@ -75,24 +85,34 @@ impl MatchTemplate {
                 return None;
             }
             rest = after.strip_prefix(placeholder.text.as_bytes())?;
-            captures.push((placeholder.tag, taken.into()));
+            captures.push((placeholder.tag, taken));
         }
         (rest.is_empty() || (self.and_below && ends_segment(rest))).then_some(())
     }
 }
 
 impl WholeRegex {
-    fn matches<'v>(&self, value: &'v [u8], captures: &mut Captures<'v>) -> bool {
+    /// If it may, pays for finding out.
+    fn may_match(&self, value: &[u8], budget: &mut Budget) -> Result<bool> {
         if !value.starts_with(self.head.as_bytes()) {
-            return false;
+            return Ok(false);
         }
+        budget.spend(value, SEARCH_COST)?;
+        if self.literal.find(value).is_none() {
+            return Ok(false);
+        }
+        budget.spend_on(&self.regex, value).map(|()| true)
+    }
+
+    fn matches<'v>(&self, value: &'v [u8], captures: &mut Captures<'v>) -> bool {
         // A lossy reading could give two values one tag.
-        let Some(found) = str::from_utf8(value).ok().and_then(|text| self.regex.captures(text))
+        let Some(found) =
+            str::from_utf8(value).ok().and_then(|text| self.regex.compiled.captures(text))
         else {
             return false;
         };
         for &(group, tag) in &self.groups {
-            captures.extend(found.get(group).map(|text| (tag, text.as_str().as_bytes().into())));
+            captures.extend(found.get(group).map(|text| (tag, text.as_str().as_bytes())));
         }
         true
     }

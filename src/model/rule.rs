@@ -1,10 +1,9 @@
 //! A rule: which requests it takes, and what it does with them.
 
-use regex_lite::Regex;
-
 use super::outbound::Branch;
 use super::pattern::Pattern;
 use super::policy::PolicyLayer;
+use super::regex::Regex;
 use super::tags::{TagId, TagSource};
 use super::template::Template;
 
@@ -15,8 +14,15 @@ pub struct Rule {
     pub name: String,
     pub matcher: Matcher,
     pub sources: Vec<(TagId, TagSource)>,
+    /// Sorted by name.
     pub check_query: Vec<(String, Template)>,
+    /// Sorted, so that rules which list the same tags can share a key.
     pub cache_by: Option<Vec<TagId>>,
+    pub cache_as: Option<String>,
+    /// The request's tags that help choose the destination. The key always covers them.
+    pub destination_tags: Vec<TagId>,
+    /// The longest that a tag or a rewritten path may be, given how often the rule copies them.
+    pub max_value: usize,
     /// The most bytes of body that go with the check.
     pub forward_body: Option<usize>,
     pub policy: Option<PolicyLayer>,

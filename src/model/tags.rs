@@ -3,7 +3,7 @@
 use crate::http::refusal::{Reason, Refusal, Result};
 
 /// A place in `Config::tag_names`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct TagId(pub usize);
 
 pub struct TagNames(pub Vec<String>);

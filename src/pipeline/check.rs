@@ -3,7 +3,7 @@
 use percent_encoding::percent_encode;
 
 use crate::http::path::RESERVED;
-use crate::http::query::value_if_named;
+use crate::http::query::split_pair;
 use crate::http::refusal::{Refusal, Result};
 use crate::http::request::{Request, text};
 use crate::model::access_control::AccessControl;
@@ -42,7 +42,8 @@ pub struct CheckInput<'a> {
 impl<'a> CheckInput<'a> {
     pub fn check(&self, body: &'a [u8]) -> Check<'a> {
         let carried = |name| Some((name, self.header(name).ok()??));
-        let mut headers: Vec<_> = self.header_names().filter_map(carried).collect();
+        let names = self.service.request_headers.iter().map(String::as_str);
+        let mut headers: Vec<_> = names.chain(self.other_headers()).filter_map(carried).collect();
         for (name, value) in self.request.headers.iter().filter(|(name, _)| is_trace_header(name)) {
             if let (Ok(name), Ok(value)) = (str::from_utf8(name), str::from_utf8(value))
                 && headers.iter().all(|(carried, _)| *carried != name)
@@ -58,11 +59,12 @@ impl<'a> CheckInput<'a> {
         self.service.authority.as_deref().unwrap_or(&self.request.authority)
     }
 
-    pub fn header_names(&self) -> impl Iterator<Item = &'a str> + use<'a> {
+    /// The headers that the check carries, and that are no credentials.
+    pub fn other_headers(&self) -> impl Iterator<Item = &'a str> + use<'a> {
         let listed = &self.service.request_headers;
         // A body cannot be read without its type.
         let typed = self.rule.forward_body.is_some() && !listed.iter().any(|n| n == "content-type");
-        listed.iter().map(String::as_str).chain(typed.then_some("content-type"))
+        typed.then_some("content-type").into_iter()
     }
 
     pub fn header(&self, name: &str) -> Result<Option<&'a str>> {
@@ -83,10 +85,11 @@ impl<'a> CheckInput<'a> {
             return [prefix, &self.request.path_and_query].concat();
         }
         // The client's own value goes even when the tag is absent: it must not stand in for it.
-        let mut pairs: Vec<String> = (self.request.query().pairs())
-            .filter(|pair| set.iter().all(|(name, _)| value_if_named(pair, name).is_none()))
-            .map(String::from)
-            .collect();
+        let is_set =
+            |name: &[u8]| set.binary_search_by(|(known, _)| known.as_bytes().cmp(name)).is_ok();
+        let sent = self.request.query().split_terminator('&');
+        let mut pairs: Vec<_> =
+            sent.filter(|pair| !is_set(&split_pair(pair).0)).map(String::from).collect();
         for (name, value) in set {
             if let Some(value) = value.verbatim(self.tags) {
                 let name = percent_encode(name.as_bytes(), RESERVED);

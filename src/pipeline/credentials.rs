@@ -9,6 +9,7 @@ use percent_encoding::percent_decode;
 use super::check::{Check, CheckInput};
 use crate::Millis;
 use crate::http::is_word_byte;
+use crate::http::query::split_pair;
 
 /// A run of token characters this long is taken for a secret, and known by this many last bytes.
 const TAIL: usize = 16;
@@ -29,9 +30,10 @@ impl Credentials {
         {
             found.scan(value.as_bytes());
         }
-        for name in &input.service.credential_params {
-            let value = input.request.query().raw(name).ok().flatten();
-            found.scan(value.unwrap_or_default().as_bytes());
+        for (name, value) in input.request.query().split_terminator('&').map(split_pair) {
+            if input.service.credential_params.iter().any(|known| *known.as_bytes() == *name) {
+                found.scan(value.as_bytes());
+            }
         }
         found.scan(check.body);
         found

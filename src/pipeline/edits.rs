@@ -71,7 +71,9 @@ fn rewrite_path(rewrite: &Rewrite, request: &Request, tags: &Tags) -> Result<Str
     })?;
     let mut new = match rewrite {
         Rewrite::Prefix { matched, .. } => with + request.path.get(*matched..).unwrap_or_default(),
-        Rewrite::Regex { pattern, .. } => pattern.replace(&request.path, with).into_owned(),
+        Rewrite::Regex { pattern, .. } => {
+            pattern.compiled.replace(&request.path, with).into_owned()
+        }
     };
     if !new.starts_with('/') {
         new.insert(0, '/');

@@ -14,9 +14,11 @@ pub mod key;
 mod matching;
 pub mod verdict;
 
+use std::cell::OnceCell;
 use std::rc::Rc;
 
 use crate::http::headers::Edits;
+use crate::http::query::Query;
 use crate::http::refusal::Result;
 use crate::http::request::Request;
 use crate::http::target::Target;
@@ -27,7 +29,8 @@ use crate::model::rule::Rule;
 use crate::model::tags::Tags;
 use check::{Check, CheckInput};
 use credentials::Credentials;
-use key::{Key, KeyHasher, KeyPart};
+use key::{KeyHasher, KeyPart, Keys};
+use matching::Matching;
 use verdict::{Allow, Answer, Failure, NewVerdict};
 
 /// All that is known of a request before its verdict.
@@ -35,7 +38,7 @@ pub struct Plan {
     pub rule: Rc<Rule>,
     pub tags: Tags,
     pub policy: Policy,
-    pub key: Key,
+    pub keys: Keys,
 }
 
 /// How an allowed request goes on.
@@ -59,22 +62,24 @@ pub enum Trace<'a> {
 
 pub fn plan(
     config: &Config,
-    keys: &KeyHasher,
+    hasher: &KeyHasher,
     request: &Request,
     route_policy: impl FnOnce() -> Option<Vec<u8>>,
     mut trace: impl FnMut(Trace),
 ) -> Result<Plan> {
-    let (rule, captures) = matching::find(&config.rules, request)?;
+    let (query, host) = (Query::read(request.query(), &config.query_names), OnceCell::new());
+    let mut matching = Matching::new(request, &query, &host);
+    let rule = matching.find(&config.rules)?;
     trace(Trace::Rule(rule));
-    let tags = matching::read_tags(&config.tag_names, rule, request, captures)?;
+    let tags = matching.into_tags(&config.tag_names, rule)?;
     trace(Trace::Tags(&tags));
     let layers = config.policies.layers(rule.policy.as_ref(), route_policy)?;
     trace(Trace::Policy(&layers));
     let input = CheckInput { service: &config.access_control, rule, request, tags: &tags };
-    let key = keys.key(&input, &config.tag_names, |part, name, value| {
+    let keys = hasher.keys(&input, &query, &config.tag_names, |part, name, value| {
         trace(Trace::KeyPart(part, name, value))
     })?;
-    Ok(Plan { rule: Rc::clone(rule), tags, policy: layers.settle(), key })
+    Ok(Plan { rule: Rc::clone(rule), tags, policy: layers.settle(), keys })
 }
 
 pub fn check<'a>(

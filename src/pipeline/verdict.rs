@@ -1,9 +1,11 @@
 //! Reads the service's answer as an allow, a deny or a failure.
 
 use std::borrow::Cow;
+use std::hash::{Hash, Hasher};
 
 use serde::{Deserialize, Serialize};
 use serde_bytes::Bytes;
+use siphasher::sip::SipHasher13;
 
 use crate::Millis;
 use crate::http::headers::Headers;
@@ -61,10 +63,22 @@ pub enum Failure {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct EncodedVerdict(#[serde(with = "serde_bytes")] pub Vec<u8>);
 
+/// In the order of how much it is worth keeping.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum VerdictKind {
+    /// Or a 200 that allows nothing.
+    Denial,
+    AnonymousAllow,
+    /// With a hash of the user, by which the worker and the cache tell one from another.
+    Allow(u64),
+}
+
 /// A verdict fresh from the service.
 pub struct NewVerdict {
     pub encoded: EncodedVerdict,
-    pub allows: bool,
+    pub kind: VerdictKind,
+    /// Whether it holds for other requests that would make the same check.
+    pub shareable: bool,
     /// The longest that the answer itself lets it be reused.
     pub max_age: Option<Millis>,
 }
@@ -78,17 +92,25 @@ impl Allow<'_> {
     pub fn is_anonymous(&self) -> bool {
         self.identity.iter().all(|value| value.is_empty())
     }
+
+    /// The value of the identity header that names the user.
+    pub fn user(&self, service: &AccessControl) -> Option<&[u8]> {
+        Some(&***self.identity.get(service.user_header?)?).filter(|user| !user.is_empty())
+    }
+
+    fn user_hash(&self, service: &AccessControl) -> u64 {
+        let mut hasher = SipHasher13::new();
+        match self.user(service) {
+            Some(user) => user.hash(&mut hasher),
+            None => self.identity.hash(&mut hasher),
+        }
+        hasher.finish()
+    }
 }
 
 impl EncodedVerdict {
     pub fn decode(&self) -> Option<Verdict<'_>> {
         postcard::from_bytes(&self.0).ok()
-    }
-
-    /// The service could not read the check. That may be down to a path or a trace header outside
-    /// the key, so it says nothing of the others who share the key.
-    pub fn is_malformed_request(&self) -> bool {
-        matches!(self.decode(), Some(Verdict::Deny(Deny { status: 400 | 413 | 414 | 431, .. })))
     }
 }
 
@@ -139,32 +161,31 @@ impl Answer {
             }),
             Err(_) => Some(Err(TargetError::Repeated)),
         };
-        self.encode(&Verdict::Allow(Allow {
+        let allow = Allow {
             identity: identity.iter().map(or_empty).collect(),
             recorded,
             tags: tags.iter().map(or_empty).collect(),
-        }))
+        };
+        let kind = match () {
+            () if allow.is_blank() => VerdictKind::Denial,
+            () if allow.is_anonymous() => VerdictKind::AnonymousAllow,
+            () => VerdictKind::Allow(allow.user_hash(service)),
+        };
+        let max_age = if allow.is_blank() { Some(0) } else { self.max_age() };
+        Ok(NewVerdict { encoded: encode(&Verdict::Allow(allow)), kind, shareable: true, max_age })
     }
 
     fn deny(&self, status: u16) -> Result<NewVerdict, Failure> {
         let named = |name| self.headers.values(name).map(move |value| (name, value));
-        self.encode(&Verdict::Deny(Deny {
+        let encoded = encode(&Verdict::Deny(Deny {
             status,
             headers: DENY_HEADERS.into_iter().flat_map(named).collect(),
             body: self.body.get(..MAX_DENY_BODY).unwrap_or(&self.body),
-        }))
-    }
-
-    fn encode(&self, verdict: &Verdict) -> Result<NewVerdict, Failure> {
-        let encoded = EncodedVerdict(
-            postcard::to_extend(verdict, Vec::with_capacity(512))
-                .map_err(|_| Failure::BadStatus)?,
-        );
-        let (allows, reusable) = match verdict {
-            Verdict::Allow(allow) => (!allow.is_blank(), !allow.is_blank()),
-            Verdict::Deny(_) => (false, !encoded.is_malformed_request()),
-        };
-        Ok(NewVerdict { encoded, allows, max_age: if reusable { self.max_age() } else { Some(0) } })
+        }));
+        // The service could not read the check, which may be down to a trace header outside the key.
+        let shareable = !matches!(status, 400 | 413 | 414 | 431);
+        let max_age = if shareable { self.max_age() } else { Some(0) };
+        Ok(NewVerdict { encoded, kind: VerdictKind::Denial, shareable, max_age })
     }
 
     /// The strictest `Cache-Control` directive. `private` is none: each key is one caller's.
@@ -183,6 +204,10 @@ impl Answer {
         let values = self.headers.values("cache-control");
         values.flat_map(|value| value.split(|byte| *byte == b',')).filter_map(limit).min()
     }
+}
+
+fn encode(verdict: &Verdict) -> EncodedVerdict {
+    EncodedVerdict(postcard::to_extend(verdict, Vec::with_capacity(512)).unwrap_or_default())
 }
 
 fn or_empty<'a>(value: &'a Option<Cow<[u8]>>) -> &'a Bytes {

@@ -2,7 +2,11 @@
 
 use super::sim::wasm_bindgen_test;
 use super::{for_seeds, pick};
+use crate::cache::entry::{CachedVerdict, Entry};
 use crate::fuzzing;
+use crate::model::policy::Layers;
+use crate::pipeline::key::Key;
+use crate::pipeline::verdict::{EncodedVerdict, VerdictKind};
 
 const PIECES: [&[u8]; 16] = [
     b"/", b"..", b"%2e", b"%", b"&", b"=", b"?", b":", b"@", b"[", b"]", b"\n", b"0", b".",
@@ -53,15 +57,8 @@ fn targets() {
 
 #[wasm_bindgen_test(unsupported = test)]
 fn cache_entries() {
-    let entry = crate::cache::entry::Entry {
-        key: crate::pipeline::key::Key([0; 16]),
-        verdict: crate::pipeline::verdict::EncodedVerdict(vec![1, 200, 3, 0, 0]),
-        allows: true,
-        reused: false,
-        checked_at: 5,
-        max_age: Some(9000),
-        useful_for: 9000,
-        retry_at: 0,
-    };
+    let encoded = EncodedVerdict(vec![1, 200, 3, 0, 0]);
+    let verdict = CachedVerdict { encoded, kind: VerdictKind::Allow(7), checked_at: 5 };
+    let entry = Entry::new(Key([0; 16]), &verdict, Some(9000), &Layers([None; 4]).settle());
     mutate(&[&crate::cache::entry::encode(&[entry.clone(), entry])], fuzzing::cache_entry);
 }

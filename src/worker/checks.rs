@@ -17,6 +17,9 @@ pub struct InFlight {
     pub snapshot: SlotSnapshot,
     pub policy: Policy,
     pub sent_at: Millis,
+    pub times_out_at: Millis,
+    /// One of its waiters has no further try.
+    pub is_retry: bool,
     pub credentials: Credentials,
     pub waiters: Vec<StreamId>,
     /// A recheck has none, as its stream holds one.
@@ -30,8 +33,9 @@ pub struct Checks {
 }
 
 impl Checks {
-    pub fn find(&self, shared_by: Option<(Key, Millis)>) -> Option<CheckId> {
-        self.shared.get(&shared_by?).copied()
+    pub fn find(&mut self, shared_by: Option<(Key, Millis)>) -> Option<(CheckId, &mut InFlight)> {
+        let id = *self.shared.get(&shared_by?)?;
+        Some((id, self.in_flight.get_mut(&id)?))
     }
 
     pub fn start(&mut self, id: CheckId, check: InFlight) {
@@ -57,7 +61,7 @@ impl Checks {
 
     /// Those that timed out before `time`.
     pub fn overdue(&self, time: Millis) -> Vec<CheckId> {
-        let late = |check: &InFlight| check.sent_at + check.policy.timeout < time;
+        let late = |check: &InFlight| check.times_out_at < time;
         self.in_flight.iter().filter(|(_, check)| late(check)).map(|(id, _)| *id).collect()
     }
 }

@@ -4,12 +4,12 @@ use std::rc::Rc;
 
 use super::admission::Admission;
 use super::context::Context;
-use super::metrics::Event;
+use super::metrics::{CloseCause, Event};
 use super::proxy::CheckId;
 use super::recheck;
 use super::step::{Step, unavailable};
-use super::stream::{CacheStatus, Open, Recheck, State, Stream, Wait};
-use super::verdicts::{CheckResult, Sharing, Verdicts};
+use super::stream::{Attempt, CacheStatus, Open, Recheck, State, Stream, Wait};
+use super::verdicts::{CheckResult, Verdicts};
 use crate::Millis;
 use crate::cache::{CachedVerdict, Lookup};
 use crate::http::refusal::{Reason, Refusal, Result};
@@ -47,17 +47,25 @@ impl Decider {
         event: StreamEvent,
     ) -> Result<Step> {
         use StreamEvent::*;
-        let is_collecting = matches!(stream.state, State::CollectingBody { .. });
-        match (event, stream.wait()) {
+        match (event, &stream.state) {
             (Headers { has_body }, _) => self.on_headers(cx, stream, has_body),
-            (Body { size, end }, _) if is_collecting => self.on_body(cx, stream, size, end),
-            (Deadline, _) if is_collecting => {
+            (Body { size, end }, State::CollectingBody { .. }) => {
+                self.on_body(cx, stream, size, end)
+            }
+            (CheckEnded(check, result), _) => match stream.wait() {
+                Some(wait) if wait.check == check => self.on_result(cx, stream, wait, &result),
+                _ => Ok(Step::Wait),
+            },
+            (RecheckDue, _) => Ok(recheck::start(cx, &mut self.verdicts, stream)),
+            // It has moved on since, to a state with a deadline of its own.
+            (Deadline, _) if stream.deadline.is_some() => Ok(Step::Wait),
+            (Deadline, State::CollectingBody { .. }) => {
                 Err(Reason::BodyTimeout.because("The request's body did not arrive within 10 s."))
             }
-            (CheckEnded(check, result), Some(wait)) if wait.check == check => {
-                self.on_result(cx, stream, wait, &result)
+            (Deadline, &State::Waiting { wait, .. }) => self.stop_waiting(cx, stream, wait),
+            (Deadline, State::Open(open)) if cx.now >= open.due_at => {
+                Ok(Step::Close(CloseCause::Unavailable))
             }
-            (RecheckDue, _) => Ok(recheck::start(cx, &mut self.verdicts, stream, Sharing::ByKey)),
             // A body stays too, as it would take its unauthorized headers with it.
             _ => Ok(Step::Wait),
         }
@@ -69,15 +77,18 @@ impl Decider {
         stream: &mut Stream,
         has_body: bool,
     ) -> Result<Step> {
-        let limit =
-            stream.plan.rule.forward_body.filter(|_| has_body && !stream.request.is_upgrade());
-        let Some(limit) = limit else { return self.find_verdict(cx, stream, Sharing::ByKey) };
+        let Some(limit) =
+            stream.plan.rule.forward_body.filter(|_| has_body && !stream.request.is_upgrade())
+        else {
+            return self.find_verdict(cx, stream, Attempt::first(&stream.plan, cx.now));
+        };
         if stream.request.content_length().is_some_and(|length| length > limit as u64) {
             return Err(too_large(limit));
         }
-        stream.reserve(&self.admission.bytes, 0)?;
-        stream.state = State::CollectingBody { _place: self.admission.collecting.take(1)? };
-        stream.deadline = Some(cx.now + BODY_DEADLINE);
+        stream.reserve(cx.proxy, &self.admission.bytes, 0)?;
+        let _place = stream.take(cx.proxy, &self.admission.collecting, 1)?;
+        (stream.state, stream.deadline) =
+            (State::CollectingBody { _place }, Some(cx.now + BODY_DEADLINE));
         Ok(Step::CollectBody)
     }
 
@@ -89,12 +100,15 @@ impl Decider {
         end: bool,
     ) -> Result<Step> {
         let limit = stream.plan.rule.forward_body.unwrap_or(0);
-        if size > limit || !end {
-            return if size > limit { Err(too_large(limit)) } else { Ok(Step::CollectBody) };
+        if size > limit {
+            return Err(too_large(limit));
+        }
+        if !end {
+            return Ok(Step::CollectBody);
         }
         stream.body = cx.proxy.request_body(stream.id, limit);
-        stream.plan.key = self.keys.extend(stream.plan.key, &stream.body);
-        self.find_verdict(cx, stream, Sharing::ByKey)
+        stream.plan.keys = self.keys.with_body(stream.plan.keys, &stream.body);
+        self.find_verdict(cx, stream, Attempt::first(&stream.plan, cx.now))
     }
 
     /// The check that the stream waited for has ended.
@@ -105,14 +119,14 @@ impl Decider {
         wait: Wait,
         result: &CheckResult,
     ) -> Result<Step> {
-        let ask_again = wait.shared
-            && result.as_ref().is_some_and(|verdict| verdict.encoded.is_malformed_request());
-        match (stream.is_open(), ask_again, result) {
-            (true, true, _) => Ok(recheck::start(cx, &mut self.verdicts, stream, Sharing::Alone)),
-            (true, false, _) => Ok(recheck::conclude(cx, stream, result.as_ref())),
-            (false, true, _) => self.find_verdict(cx, stream, Sharing::Alone),
-            (false, false, Some(verdict)) => self.apply(cx, stream, verdict.clone()),
-            (false, false, None) => self.fall_back_to_stale(cx, stream),
+        match (stream.is_open(), result.next_attempt(&stream.plan, wait, cx.now), &result.outcome) {
+            (true, Some(attempt), _) => Ok(recheck::ask(cx, &mut self.verdicts, stream, attempt)),
+            (true, None, outcome) => Ok(recheck::conclude(cx, stream, outcome.as_ref().ok())),
+            (false, Some(attempt), _) => self.find_verdict(cx, stream, attempt),
+            (false, None, Ok(verdict)) => self.apply(cx, stream, verdict.clone()),
+            (false, None, Err(_)) => {
+                self.fall_back_to_stale(cx, stream).unwrap_or(Err(unavailable()))
+            }
         }
     }
 
@@ -120,52 +134,55 @@ impl Decider {
         &mut self,
         cx: &mut Context,
         stream: &mut Stream,
-        sharing: Sharing,
+        attempt: Attempt,
     ) -> Result<Step> {
         let (lookup, snapshot) = self.verdicts.look_up(cx, &stream.plan);
-        let checks = Some(&self.admission.checks);
-        match lookup {
-            Lookup::Fresh(verdict) => {
-                cx.metrics.count(Event::Hit);
-                stream.record.cache = Some(CacheStatus::Hit);
-                return self.apply(cx, stream, verdict);
-            }
+        let is_stale = matches!(lookup, Lookup::Stale { .. });
+        let (status, event) = match lookup {
             Lookup::Stale { allow, retry_at } if cx.now < retry_at => {
                 return self.apply_stale(cx, stream, allow);
             }
-            Lookup::Stale { allow, .. } if self.verdicts.health.is_hanging(cx.now) => {
-                // The caller goes ahead, and the check finds out for the next one.
-                self.verdicts.cache.postpone(
-                    cx.proxy,
-                    stream.plan.key,
-                    cx.now + stream.plan.policy.timeout,
-                );
-                let _ = self.verdicts.ask(cx, stream, snapshot, sharing, checks);
-                return self.apply_stale(cx, stream, allow);
-            }
-            Lookup::Stale { .. } | Lookup::Miss => {}
+            Lookup::Fresh(_) => (CacheStatus::Hit, Event::Hit),
+            _ => (CacheStatus::Miss, Event::Miss),
+        };
+        if stream.record.cache.replace(status).is_none() {
+            cx.metrics.count(event);
+        }
+        if let Lookup::Fresh(verdict) = lookup {
+            return self.apply(cx, stream, verdict);
         }
 
-        cx.metrics.count(Event::Miss);
-        stream.record.cache = Some(CacheStatus::Miss);
-        // A full worker says nothing of the service, so it is no ground for stale use.
-        stream.reserve(&self.admission.bytes, 0)?;
-        let _place = self.admission.waiters.take(1)?;
-        let Some(wait) = self.verdicts.ask(cx, stream, snapshot, sharing, checks)? else {
-            return self.fall_back_to_stale(cx, stream);
+        // A full worker says nothing of the service, so it is no ground for stale use. A caller who
+        // was allowed before has room of their own instead.
+        stream.known_as = snapshot.latest().map_or(stream.known_as, |entry| entry.verdict.kind);
+        stream.reserve(cx.proxy, &self.admission.bytes, 0)?;
+        let _place = stream.take(cx.proxy, &self.admission.waiters, 1)?;
+        let checks = Some(&self.admission.checks);
+        let Some(wait) = self.verdicts.ask(cx, stream, snapshot, attempt, checks)? else {
+            return self.fall_back_to_stale(cx, stream).unwrap_or(Err(unavailable()));
         };
-        stream.record.cache =
-            Some(if wait.shared { CacheStatus::Shared } else { CacheStatus::Miss });
+        if wait.shared {
+            stream.record.cache = Some(CacheStatus::Shared);
+        }
+        // The service is still asked, and has time to answer if it is well again.
+        let is_impatient = is_stale && self.verdicts.health.is_hanging(cx.now);
+        stream.deadline = is_impatient.then_some(cx.now + stream.plan.policy.timeout / 4);
         stream.state = State::Waiting { wait, _place };
         Ok(Step::Wait)
     }
 
-    /// Looks again, since another worker may have had a deny in the meantime.
-    fn fall_back_to_stale(&self, cx: &mut Context, stream: &mut Stream) -> Result<Step> {
+    /// The caller goes ahead on its stale allow, and so do its next requests until the check ends.
+    fn stop_waiting(&self, cx: &mut Context, stream: &mut Stream, wait: Wait) -> Result<Step> {
+        self.verdicts.cache.postpone(cx.proxy, stream.plan.keys, wait.attempt.times_out_at);
+        self.fall_back_to_stale(cx, stream).unwrap_or(Ok(Step::Wait))
+    }
+
+    /// Looks again, since another worker may have had a denial in the meantime.
+    fn fall_back_to_stale(&self, cx: &mut Context, stream: &mut Stream) -> Option<Result<Step>> {
         match self.verdicts.look_up(cx, &stream.plan).0 {
-            Lookup::Fresh(verdict) => self.apply(cx, stream, verdict),
-            Lookup::Stale { allow, .. } => self.apply_stale(cx, stream, allow),
-            Lookup::Miss => Err(unavailable()),
+            Lookup::Fresh(verdict) => Some(self.apply(cx, stream, verdict)),
+            Lookup::Stale { allow, .. } => Some(self.apply_stale(cx, stream, allow)),
+            Lookup::Miss => None,
         }
     }
 
@@ -184,21 +201,20 @@ impl Decider {
         let Some(Verdict::Allow(allow)) = verdict.encoded.decode() else {
             return Ok(Step::Deny(verdict.encoded));
         };
-        let Forward { target, request_edits, response_edits } = pipeline::forward(
-            cx.config,
-            &stream.request,
-            &stream.plan,
-            &allow,
-            cx.random.u32(..),
-            |_| {},
-        )?;
-        stream.reserve(
-            &self.admission.bytes,
-            verdict.encoded.0.len() + target.len() + response_edits.size(),
-        )?;
+        let (Stream { request, plan, .. }, roll) = (&*stream, cx.random.u32(..));
+        let Forward { target, request_edits, response_edits } =
+            pipeline::forward(cx.config, request, plan, &allow, roll, |_| {})?;
+        stream.known_as = verdict.kind;
+        let size = verdict.encoded.0.len() + target.len() + response_edits.size();
+        stream.reserve(cx.proxy, &self.admission.bytes, size)?;
         stream.record.target = Some(target);
-        let recheck = Recheck::At(recheck::next_after(&stream.plan, cx.now));
-        stream.state = State::Open(Open { verdict, response_edits, recheck, failing_since: None });
+
+        // A stale allow is overdue already, and its check has just failed.
+        let is_stale = stream.record.cache == Some(CacheStatus::Stale);
+        let checked_at = if is_stale { cx.now } else { verdict.checked_at };
+        let (recheck, due_at) = (Recheck::At(Millis::MAX), Millis::MAX);
+        stream.state = State::Open(Open { verdict, response_edits, recheck, checked_at, due_at });
+        recheck::schedule(stream, checked_at, cx.now);
         Ok(Step::Forward(request_edits))
     }
 }

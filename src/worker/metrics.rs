@@ -24,18 +24,25 @@ pub enum CloseCause {
     Denied,
     IdentityChanged,
     TargetChanged,
+    TagsChanged,
     Unavailable,
 }
 
 impl CloseCause {
-    pub const ALL: [Self; 4] =
-        [Self::Denied, Self::IdentityChanged, Self::TargetChanged, Self::Unavailable];
+    pub const ALL: [Self; 5] = [
+        Self::Denied,
+        Self::IdentityChanged,
+        Self::TargetChanged,
+        Self::TagsChanged,
+        Self::Unavailable,
+    ];
 
     pub fn code(self) -> &'static str {
         match self {
             Self::Denied => "denied",
             Self::IdentityChanged => "identity-changed",
             Self::TargetChanged => "target-changed",
+            Self::TagsChanged => "tags-changed",
             Self::Unavailable => "unavailable",
         }
     }
@@ -52,6 +59,7 @@ pub enum Event {
     Invalidation,
     CheckSent,
     CheckShared,
+    CheckRetried,
     CheckFailed(Failure),
     Recheck,
     Closed(CloseCause),
@@ -91,6 +99,7 @@ impl Event {
             Self::Eviction => &["cache.evictions"],
             Self::Invalidation => &["cache.invalidations"],
             Self::CheckSent => &["checks.sent"],
+            Self::CheckRetried => &["checks.retried"],
             Self::CheckShared => &["checks.shared"],
             Self::CheckFailed(failure) => &["checks.failed.cause.", failure.code()],
             Self::Recheck => &["streams.rechecks"],
@@ -108,7 +117,17 @@ impl Metrics {
     pub fn new(proxy: &mut dyn Proxy, config: &Config) -> Self {
         use Event::*;
         // Made now, so that Prometheus sees each at zero before its first event.
-        let plain = [Hit, Miss, StaleUse, Eviction, Invalidation, CheckSent, CheckShared, Recheck];
+        let plain = [
+            Hit,
+            Miss,
+            StaleUse,
+            Eviction,
+            Invalidation,
+            CheckSent,
+            CheckShared,
+            CheckRetried,
+            Recheck,
+        ];
         let events = plain
             .into_iter()
             .chain(Failure::ALL.map(CheckFailed))

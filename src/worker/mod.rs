@@ -13,6 +13,7 @@ mod health;
 mod metrics;
 pub mod proxy;
 mod recheck;
+mod retention;
 mod step;
 mod stream;
 mod verdicts;
@@ -31,6 +32,7 @@ use crate::model::Config;
 use crate::pipeline::key::KeyHasher;
 use crate::pipeline::verdict::Answer;
 use crate::pipeline::{self, Trace};
+use admission::Admission;
 use context::Context;
 use decide::{Decider, StreamEvent};
 use metrics::{Event, Metrics};
@@ -62,11 +64,17 @@ pub struct Worker {
 }
 
 impl Worker {
-    pub fn new(proxy: &mut dyn Proxy, config: Config, keys: KeyHasher, seed: u64) -> Self {
+    pub fn new(
+        proxy: &mut dyn Proxy,
+        config: Config,
+        keys: KeyHasher,
+        admission: Admission,
+        seed: u64,
+    ) -> Self {
         // Short enough that the most frequent recheck is not late.
         let tick = (config.policies.shortest_recheck().unwrap_or(Millis::MAX) / 40).clamp(10, TICK);
         proxy.tick_every(tick);
-        let (checks, health, admission, warnings, streams, jobs) = Default::default();
+        let (checks, health, warnings, streams, jobs) = Default::default();
         let verdicts = Verdicts { cache: Cache::new(config.cache_entries), checks, health };
         let (metrics, random) = (Metrics::new(proxy, &config), fastrand::Rng::with_seed(seed));
         let decider = Decider { keys, verdicts, admission };
@@ -120,7 +128,11 @@ impl Worker {
             return self.on_end(id);
         };
         if proxy.unit_was_unreachable(id)
-            && self.decider.verdicts.cache.forget(proxy, stream.plan.key, open.verdict.checked_at)
+            && self.decider.verdicts.cache.invalidate(
+                proxy,
+                stream.plan.keys,
+                open.verdict.checked_at,
+            )
         {
             self.metrics.count(Event::Invalidation);
         }
@@ -203,7 +215,8 @@ impl Worker {
                 self.jobs.push_back((stream.id, StreamEvent::Deadline));
             }
         }
-        let due = recheck::admit(now, self.streams.values_mut(), &self.decider.admission.rechecks);
+        let due =
+            recheck::admit(proxy, now, self.streams.values_mut(), &self.decider.admission.rechecks);
         self.jobs.extend(due.into_iter().map(|id| (id, StreamEvent::RecheckDue)));
         self.metrics.publish(proxy, &self.config, open);
     }

@@ -1,5 +1,7 @@
 //! All that a worker needs from the world. The adapter gives it Envoy; tests give it a simulation.
 
+use std::net::SocketAddr;
+
 use crate::Millis;
 use crate::cache::Store;
 use crate::http::headers::Edits;
@@ -43,6 +45,8 @@ pub trait Proxy: Store {
 
     /// The policy named in the route's metadata.
     fn route_policy(&mut self, stream: StreamId) -> Option<Vec<u8>>;
+    /// As the listener sees it, so after `X-Forwarded-For` or the PROXY protocol if it trusts those.
+    fn client_address(&mut self, stream: StreamId) -> Option<SocketAddr>;
     fn request_body(&mut self, stream: StreamId, limit: usize) -> Vec<u8>;
     /// Whether the response is the proxy's own, for want of a DNS answer or a connection.
     fn unit_was_unreachable(&mut self, stream: StreamId) -> bool;

@@ -110,6 +110,7 @@ fn advice(reason: Reason) -> Option<&'static str> {
         Reason::TargetNotAllowed => "If it should be, add it to targets.allow.",
         Reason::TlsUnavailable => "Set targets.schemeHeader, and give Envoy a TLS route.",
         Reason::Overloaded => "Look for a slow access-control service, or add workers.",
+        Reason::RequestTooLong => "If users send such requests, match them by template or prefix.",
         Reason::AmbiguousRequest
         | Reason::NoRule
         | Reason::BodyTooLarge

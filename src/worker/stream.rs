@@ -1,13 +1,17 @@
 //! A request that a worker holds, and the states that it goes through.
 
-use super::admission::{Permit, Pool};
-use super::proxy::{CheckId, StreamId};
+use std::cell::OnceCell;
+use std::net::SocketAddr;
+
+use super::admission::{Caller, Permit, Pool};
+use super::proxy::{CheckId, Proxy, StreamId};
 use crate::Millis;
 use crate::cache::CachedVerdict;
 use crate::http::headers::Edits;
 use crate::http::refusal::Result;
 use crate::http::request::Request;
 use crate::pipeline::Plan;
+use crate::pipeline::verdict::VerdictKind;
 
 pub struct Stream {
     pub id: StreamId,
@@ -20,6 +24,9 @@ pub struct Stream {
     pub state: State,
     /// When its state runs out of time.
     pub deadline: Option<Millis>,
+    /// What the service last said of such a request, which tells whose room it takes up.
+    pub known_as: VerdictKind,
+    address: OnceCell<Option<SocketAddr>>,
     memory: Option<Permit>,
 }
 
@@ -42,6 +49,31 @@ pub struct Wait {
     pub check: CheckId,
     /// Another stream started it.
     pub shared: bool,
+    pub attempt: Attempt,
+}
+
+/// How a stream asks.
+#[derive(Clone, Copy)]
+pub struct Attempt {
+    pub sharing: Sharing,
+    pub times_out_at: Millis,
+    /// The connection to the service has already failed once.
+    pub is_retry: bool,
+}
+
+/// Which other requests may have a part in a check.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Sharing {
+    /// Those that its allow would serve.
+    SameKey,
+    SameCheck,
+    Alone,
+}
+
+impl Attempt {
+    pub fn first(plan: &Plan, now: Millis) -> Self {
+        Self { sharing: Sharing::SameKey, times_out_at: now + plan.policy.timeout, is_retry: false }
+    }
 }
 
 pub struct Open {
@@ -49,7 +81,10 @@ pub struct Open {
     pub verdict: CachedVerdict,
     pub response_edits: Edits,
     pub recheck: Recheck,
-    pub failing_since: Option<Millis>,
+    /// When the check was sent that last confirmed it.
+    pub checked_at: Millis,
+    /// When that becomes too old.
+    pub due_at: Millis,
 }
 
 pub enum Recheck {
@@ -92,8 +127,20 @@ impl CacheStatus {
 
 impl Stream {
     pub fn new(id: StreamId, request: Request, plan: Plan, record: Record) -> Box<Self> {
-        let (body, state) = (Vec::new(), State::Undecided);
-        Box::new(Self { id, request, body, plan, record, state, deadline: None, memory: None })
+        let (body, deadline, address, memory) = Default::default();
+        let (state, known_as) = (State::Undecided, VerdictKind::Denial);
+        Box::new(Self {
+            id,
+            request,
+            body,
+            plan,
+            record,
+            state,
+            deadline,
+            known_as,
+            address,
+            memory,
+        })
     }
 
     pub fn is_open(&self) -> bool {
@@ -109,12 +156,19 @@ impl Stream {
         }
     }
 
+    /// Takes a permit in the name of the stream's caller.
+    pub fn take(&self, proxy: &mut dyn Proxy, pool: &Pool, amount: usize) -> Result<Permit> {
+        pool.take(amount, || match self.known_as {
+            VerdictKind::Allow(user) => Caller::User(user),
+            _ => Caller::Anonymous(*self.address.get_or_init(|| proxy.client_address(self.id))),
+        })
+    }
+
     /// Leaves its state, and takes a permit for the memory that it holds and for `more`.
-    pub fn reserve(&mut self, bytes: &Pool, more: usize) -> Result<()> {
+    pub fn reserve(&mut self, proxy: &mut dyn Proxy, bytes: &Pool, more: usize) -> Result<()> {
         (self.state, self.deadline, self.memory) = (State::Undecided, None, None);
-        let size =
-            size_of::<Self>() + self.request.size() + self.body.len() + self.plan.tags.size();
-        self.memory = Some(bytes.take(size + more)?);
+        let held = self.request.size() + self.body.len() + self.plan.tags.size();
+        self.memory = Some(self.take(proxy, bytes, size_of::<Self>() + held + more)?);
         Ok(())
     }
 }

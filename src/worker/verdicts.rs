@@ -6,13 +6,14 @@ use super::context::Context;
 use super::health::Health;
 use super::metrics::Event;
 use super::proxy::{CheckId, StreamId};
-use super::stream::{Stream, Wait};
-use crate::cache::entry::Entry;
+use super::retention;
+use super::stream::{Attempt, Sharing, Stream, Wait};
+use crate::Millis;
 use crate::cache::{Cache, CachedVerdict, Lookup, SlotSnapshot};
 use crate::http::refusal::Result;
 use crate::model::policy::Policy;
-use crate::pipeline::key::Key;
-use crate::pipeline::verdict::{Answer, Failure};
+use crate::pipeline::key::{Key, Keys};
+use crate::pipeline::verdict::{Answer, Failure, VerdictKind};
 use crate::pipeline::{self, Plan};
 
 pub struct Verdicts {
@@ -21,19 +22,43 @@ pub struct Verdicts {
     pub health: Health,
 }
 
-/// `None` if the check failed.
-pub type CheckResult = Option<CachedVerdict>;
+/// How a check ended.
+pub struct CheckResult {
+    pub outcome: Result<CachedVerdict, Failure>,
+    /// The key of the check as it was sent, which may be another waiter's.
+    whole: Key,
+    shareable: bool,
+}
 
-/// Whether other requests may have a part in a check.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Sharing {
-    ByKey,
-    Alone,
+impl CheckResult {
+    /// How a waiter asks again, if this result is not one for it.
+    pub fn next_attempt(&self, plan: &Plan, wait: Wait, now: Millis) -> Option<Attempt> {
+        let (attempt, is_anothers) = (wait.attempt, self.whole != plan.keys.whole);
+        let anew = |sharing| Some(Attempt { sharing, ..Attempt::first(plan, now) });
+        match &self.outcome {
+            Ok(verdict) if verdict.kind != VerdictKind::Denial || !wait.shared => None,
+            // A denial answers only the check that it was given for.
+            Ok(_) if !self.shareable => anew(Sharing::Alone),
+            Ok(_) if is_anothers => anew(Sharing::SameCheck),
+            Ok(_) => None,
+            Err(_) if now >= attempt.times_out_at => None,
+            // The service may have closed a kept-alive connection just as the check arrived.
+            Err(Failure::Unreachable) if !attempt.is_retry => {
+                Some(Attempt { is_retry: true, ..attempt })
+            }
+            Err(Failure::Unreachable) => None,
+            // A stranger may know a path that makes the service fail.
+            Err(_) if is_anothers && !plan.keys.has_credential => {
+                Some(Attempt { sharing: Sharing::SameCheck, ..attempt })
+            }
+            Err(_) => None,
+        }
+    }
 }
 
 impl Verdicts {
     pub fn look_up(&self, cx: &mut Context, plan: &Plan) -> (Lookup, SlotSnapshot) {
-        let snapshot = self.cache.read(cx.proxy, plan.key);
+        let snapshot = self.cache.read(cx.proxy, plan.keys);
         (self.cache.look_up(cx.proxy, &snapshot, &plan.policy, cx.now), snapshot)
     }
 
@@ -44,27 +69,42 @@ impl Verdicts {
         cx: &mut Context,
         stream: &Stream,
         snapshot: SlotSnapshot,
-        sharing: Sharing,
+        attempt: Attempt,
         pool: Option<&Pool>,
     ) -> Result<Option<Wait>> {
-        let Stream { request, body, plan: plan @ Plan { key, policy, .. }, .. } = stream;
-        let shared_by = (sharing == Sharing::ByKey).then_some((*key, policy.timeout));
-        if let Some(check) = self.checks.find(shared_by) {
+        let Stream { request, body, plan: plan @ Plan { keys, policy, .. }, .. } = stream;
+        let Attempt { sharing, times_out_at, is_retry } = attempt;
+        let shared_by = match sharing {
+            Sharing::SameKey => Some((keys.allow, policy.timeout)),
+            Sharing::SameCheck => Some((keys.whole, policy.timeout)),
+            Sharing::Alone => None,
+        };
+        if let Some((check, in_flight)) = self.checks.find(shared_by) {
+            in_flight.is_retry |= is_retry;
             cx.metrics.count(Event::CheckShared);
-            return Ok(Some(Wait { check, shared: true }));
+            return Ok(Some(Wait { check, shared: true, attempt }));
         }
-        let _place = pool.map(|pool| pool.take(1)).transpose()?;
-        cx.metrics.count(Event::CheckSent);
+        let _place = pool.map(|pool| stream.take(cx.proxy, pool, 1)).transpose()?;
+        cx.metrics.count(if is_retry { Event::CheckRetried } else { Event::CheckSent });
         let (check, credentials) = pipeline::check(cx.config, request, plan, body);
-        let sent = cx.proxy.send_check(&cx.config.access_control.cluster, &check, policy.timeout);
-        let sent = sent.inspect_err(|failure| self.record_failure(cx, *key, policy, *failure));
+        let timeout = times_out_at.saturating_sub(cx.now).max(1);
+        let sent = cx.proxy.send_check(&cx.config.access_control.cluster, &check, timeout);
+        let sent = sent.inspect_err(|failure| self.record_failure(cx, *keys, policy, *failure));
         Ok(sent.ok().map(|check| {
             let (policy, sent_at, waiters) = (*policy, cx.now, Vec::new());
-            self.checks.start(
-                check,
-                InFlight { shared_by, snapshot, policy, sent_at, credentials, waiters, _place },
-            );
-            Wait { check, shared: false }
+            let in_flight = InFlight {
+                shared_by,
+                snapshot,
+                policy,
+                sent_at,
+                times_out_at,
+                is_retry,
+                credentials,
+                waiters,
+                _place,
+            };
+            self.checks.start(check, in_flight);
+            Wait { check, shared: false, attempt }
         }))
     }
 
@@ -75,41 +115,37 @@ impl Verdicts {
         id: CheckId,
         answer: Option<&Answer>,
     ) -> Option<(CheckResult, Vec<StreamId>)> {
-        let InFlight { snapshot, policy, sent_at, credentials, waiters, .. } =
-            self.checks.finish(id)?;
-        let took = cx.now.saturating_sub(sent_at);
-        cx.metrics.time_check(cx.proxy, took);
-        let mut verdict = match answer.map(|answer| pipeline::verdict(cx.config, answer)) {
-            Some(Ok(verdict)) => verdict,
+        let mut check = self.checks.finish(id)?;
+        let (keys, waiters) = (check.snapshot.keys, std::mem::take(&mut check.waiters));
+        let (outcome, shareable) = match answer.map(|answer| pipeline::verdict(cx.config, answer)) {
+            Some(Ok(verdict)) => {
+                cx.metrics.time_check(cx.proxy, cx.now.saturating_sub(check.sent_at));
+                self.health.record(cx, None);
+                let shareable = verdict.shareable;
+                (Ok(retention::store(cx, &self.cache, check, verdict)), shareable)
+            }
             failed => {
                 // A connection that is never made, or an answer cut short, waits as long.
-                let failure = failed.and_then(Result::err).filter(|_| took < policy.timeout);
-                self.record_failure(cx, snapshot.key, &policy, failure.unwrap_or(Failure::Timeout));
-                return Some((None, waiters));
+                let failure = failed.and_then(Result::err).filter(|_| cx.now < check.times_out_at);
+                let failure = failure.unwrap_or(Failure::Timeout);
+                if failure != Failure::Unreachable || check.is_retry {
+                    cx.metrics.time_check(cx.proxy, cx.now.saturating_sub(check.sent_at));
+                    self.record_failure(cx, keys, &check.policy, failure);
+                }
+                (Err(failure), true)
             }
         };
-        self.health.record(cx, None);
-        // An expired token stays denied, and its tab redials for ever: that deny is worth keeping.
-        let expires = credentials.expires.filter(|_| verdict.allows);
-        let token_life =
-            expires.map(|at| (at.saturating_add(took)).saturating_sub(cx.proxy.unix_time()));
-        let echo = credentials.echoed_in(&verdict.encoded.0).then_some(0);
-        verdict.max_age = [verdict.max_age, token_life, echo].into_iter().flatten().min();
-        let entry = Entry::new(snapshot.key, &verdict, &policy, sent_at);
-        if self.cache.insert(cx.proxy, snapshot, entry, cx.now) {
-            cx.metrics.count(Event::Eviction);
-        }
-        Some((Some(CachedVerdict { encoded: verdict.encoded, checked_at: sent_at }), waiters))
+        Some((CheckResult { outcome, whole: keys.whole, shareable }, waiters))
     }
 
-    fn record_failure(&mut self, cx: &mut Context, key: Key, policy: &Policy, failure: Failure) {
+    fn record_failure(&mut self, cx: &mut Context, keys: Keys, policy: &Policy, failure: Failure) {
         self.health.record(cx, Some(failure));
         cx.metrics.count(Event::CheckFailed(failure));
-        if policy.stale_for > 0 {
+        if policy.stale_for > 0 && self.health.is_down() {
             // About as often as in good times, and each key at its own moment, so that the
             // service does not come back to all of them at once.
             let pause = policy.allow_for.clamp(1000, 10_000);
-            self.cache.postpone(cx.proxy, key, cx.now + cx.random.u64(pause / 2..=pause));
+            self.cache.postpone(cx.proxy, keys, cx.now + cx.random.u64(pause / 2..=pause));
         }
         let why = match failure {
             Failure::NoCluster => "Envoy has no cluster of that name; see accessControl.cluster",

@@ -50,7 +50,7 @@ fn a_rule_that_contradicts_itself_can_never_match() {
 fn an_address_that_the_verdict_may_not_cover_is_pointed_out() {
     let outbound = "outbounds: [{name: pod, selector: {cuid: '*'}, host: 'u-{cuid}.svc'}]";
     let cases = [
-        ("tags: {cuid: {query: cuid}, w: {query: w}}, cacheBy: [w]", "add the tag to cacheBy"),
+        ("tags: {cuid: {query: cuid}, w: {query: w}}, cacheBy: [w]", "-: ok\n"),
         ("match: {host: {template: 'cu-{cuid}.test'}}", "pass it in checkQuery"),
         ("tags: {cuid: {header: x-cuid}}", "pass it in checkQuery"),
         ("tags: {cuid: {query: cuid}}, destination: {version: canary}", "no outbound selects"),
@@ -63,4 +63,17 @@ fn an_address_that_the_verdict_may_not_cover_is_pointed_out() {
         let output = warnings(&format!("{outbound}\nrules: [{{name: a, {rule}}}]"));
         assert!(output.contains(expected), "{rule}: {output}");
     }
+}
+
+#[test]
+fn so_is_a_selector_whose_tag_the_service_never_sees() {
+    let outbound = "outbounds: [{name: one, selector: {cuid: '1'}, host: one.svc}]";
+    let rule = "name: a, match: {host: {template: 'cu-{cuid}.test'}}";
+
+    let silent = warnings(&format!("{outbound}\nrules: [{{{rule}}}]"));
+    let shown =
+        warnings(&format!("{outbound}\nrules: [{{{rule}, checkQuery: {{cuid: '{{cuid}}'}}}}]"));
+
+    assert!(silent.contains("pass it in checkQuery"), "{silent}");
+    assert_eq!(shown, "-: ok\n");
 }

@@ -21,6 +21,8 @@ mappings! {
         /// Key the cache on these tags in place of the path and query. This states that, within
         /// the rule's match, the service's answer depends on nothing else in them.
         cache_by: Option<Vec<String>>,
+        /// Rules with the same name here and the same cacheBy share allows, whatever the method.
+        cache_as: Option<String>,
         /// Send the request's body with the check.
         forward_body: Option<ForwardBody>,
         /// A name from `policies`.

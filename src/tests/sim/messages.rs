@@ -46,6 +46,11 @@ impl Client {
         Self { worker, ..self }
     }
 
+    /// From a connection at one of many addresses. None is ever connected to.
+    pub fn via(self, address: u8, port: u16) -> Self {
+        Self { address: Some(([192, 0, 2, address], port).into()), ..self }
+    }
+
     pub fn body(self, body: impl Into<Vec<u8>>) -> Self {
         Self { body: body.into(), ..self }
     }

@@ -57,7 +57,13 @@ impl Sim {
         let json = configuration(fields);
         let (config, keys) = (config::load(&json).unwrap(), KeyHasher::new(&[7; 16], &json));
         self.proxy.worker = self.workers.len();
-        self.workers.push(Worker::new(&mut self.proxy, config, keys, self.workers.len() as u64));
+        self.workers.push(Worker::new(
+            &mut self.proxy,
+            config,
+            keys,
+            Default::default(),
+            self.workers.len() as u64,
+        ));
         self.last_ticks.push(self.proxy.now);
         self.proxy.worker
     }

@@ -1,6 +1,7 @@
 //! A simulated Envoy. It fails the test if a request gets two outcomes.
 
 use std::collections::BTreeMap;
+use std::net::SocketAddr;
 
 use crate::Millis;
 use crate::cache::Store;
@@ -42,6 +43,7 @@ pub struct Client {
     pub worker: usize,
     pub headers: Pairs,
     pub body: Vec<u8>,
+    pub address: Option<SocketAddr>,
     pub route_policy: Option<&'static str>,
     pub unit_unreachable: bool,
     pub outcome: Outcome,
@@ -157,6 +159,10 @@ impl Proxy for FakeProxy {
 
     fn route_policy(&mut self, id: StreamId) -> Option<Vec<u8>> {
         self.client(id).route_policy.map(Vec::from)
+    }
+
+    fn client_address(&mut self, id: StreamId) -> Option<SocketAddr> {
+        self.client(id).address
     }
 
     fn request_body(&mut self, id: StreamId, limit: usize) -> Vec<u8> {
