@@ -9,10 +9,12 @@ use crate::http::path;
 use crate::http::request::Request;
 use crate::http::target::Target;
 use crate::model::Config;
+use crate::model::rule::Rule;
 use crate::pipeline;
+use crate::pipeline::answer::Answer;
 use crate::pipeline::guard::guard;
 use crate::pipeline::key::KeyHasher;
-use crate::pipeline::verdict::{Allow, Answer, Verdict, VerdictKind};
+use crate::pipeline::verdict::{Allow, Verdict, VerdictKind};
 
 const CONFIGURATION: &str = r#"{
     "accessControl": {"cluster": "acs"},
@@ -57,9 +59,12 @@ pub fn request(input: &[u8]) -> bool {
         assert!(credentials.echoed_in(input) || !secret || input.contains(&b'%'));
 
         let identity = vec![serde_bytes::Bytes::new(b"1"); 4];
-        let allow = Allow { identity, recorded: None, tags: Vec::new() };
+        let allow = Allow { identity, ..Allow::default() };
         let forward = pipeline::forward(config, request, plan, &allow, 0, |_| {}).ok()?;
-        assert!(matches!(*forward.target.split('.').collect::<Vec<_>>(), [_, "pool:8085"]));
+        assert!(matches!(
+            *forward.target?.authority().split('.').collect::<Vec<_>>(),
+            [_, "pool:8085"]
+        ));
         let edits: Vec<_> = forward.request_edits.iter().collect();
         for (name, _) in request.headers.iter().filter(|(name, _)| same_name(name, b"x-user-id")) {
             assert!(edits.contains(&(Edit::Remove, name, b"")));
@@ -77,7 +82,9 @@ pub fn request(input: &[u8]) -> bool {
 /// Only a 200 allows, and a verdict comes out of its packing whole.
 pub fn answer(input: &[u8]) -> bool {
     let answer = Answer { headers: headers(input, b""), body: input.to_vec() };
-    let Ok(new) = CONFIG.with(|config| pipeline::verdict(config, &answer)) else { return false };
+    let Ok(new) = CONFIG.with(|config| pipeline::verdict(config, &Rule::default(), &answer)) else {
+        return false;
+    };
     let status = String::from_utf8_lossy(answer.headers.first(":status").unwrap_or_default());
     match new.encoded.decode() {
         Some(Verdict::Allow(allow)) => {
@@ -127,7 +134,7 @@ fn assert_guarded(target: Target) {
     };
     // Other names and IPv6 addresses can stand for near ones too, so they may be refused as well.
     let is_exact = target.ip().is_some_and(|ip| ip.is_ipv4());
-    let passes = CONFIG.with(|config| guard(&config.targets, target).is_ok());
+    let passes = CONFIG.with(|config| guard(&config.targets, &config.block, target).is_ok());
     assert!(if is_exact { passes != is_near } else { !(passes && is_near) });
 }
 
@@ -139,7 +146,7 @@ pub fn cache_entry(input: &[u8]) -> bool {
     for entry in &entries {
         assert!(entry.max_age != Some(0) || entry.age(&policy, 1000) == entry::Age::Expired);
         if let Some(Verdict::Allow(Allow { recorded: Some(Ok(target)), .. })) =
-            entry.verdict.decode()
+            entry.verdict.encoded.decode()
         {
             assert_guarded(target);
         }

@@ -1,5 +1,6 @@
 //! Runs a request through the filter's own pipeline, and writes down what each step gives.
 
+use std::borrow::Cow;
 use std::time::Duration;
 
 use super::mask::{MASK, Mask};
@@ -11,8 +12,9 @@ use crate::model::Config;
 use crate::model::outbound::Destination;
 use crate::model::policy::{FIELDS, Layers};
 use crate::model::tags::{TagId, Tags};
+use crate::pipeline::answer::Answer;
 use crate::pipeline::key::{KeyHasher, KeyPart};
-use crate::pipeline::verdict::{Answer, Verdict};
+use crate::pipeline::verdict::Verdict;
 use crate::pipeline::{self, Plan, Trace, destination};
 
 pub struct Query {
@@ -39,7 +41,7 @@ fn run(config: &Config, query: &Query, report: &mut Report) -> Result<Option<Res
     report.cache_key.extend(plan.rule.forward_body.map(|_| "body".into()));
     report.check = Some(check(config, request, plan, mask));
 
-    let verdict = pipeline::verdict(config, &answer(config, query));
+    let verdict = pipeline::verdict(config, &plan.rule, &answer(config, query));
     let allow = match verdict.as_ref().map(|verdict| verdict.encoded.decode()) {
         Ok(Some(Verdict::Allow(allow))) => allow,
         Ok(Some(Verdict::Deny(deny))) => {
@@ -55,7 +57,9 @@ fn run(config: &Config, query: &Query, report: &mut Report) -> Result<Option<Res
     };
     let verdict = match query.answer {
         None => "allow with no recorded URI (assumed; give --answer for another)",
-        Some(_) if allow.is_blank() => "none: a 200 with neither a target nor an identity",
+        Some(_) if allow.is_blank() && !plan.rule.allow_anonymous => {
+            "none: a 200 with neither a target nor an identity"
+        }
         Some(_) => "allow",
     };
     report.verdict = Some(verdict.into());
@@ -88,6 +92,7 @@ fn describe(step: Trace, config: &Config, mask: &Mask, report: &mut Report, rout
             report.cache_key.push(key_part(part, name, value, mask))
         }
         Trace::Destination(Destination::Recorded) => route.destination = "recorded".into(),
+        Trace::Destination(Destination::Route) => route.destination = "route".into(),
         Trace::Destination(Destination::Tags(tags)) => {
             let pair =
                 |(tag, value): &(TagId, String)| format!("{}: {value}", config.tag_names.get(*tag));
@@ -99,6 +104,7 @@ fn describe(step: Trace, config: &Config, mask: &Mask, report: &mut Report, rout
             route.target =
                 Some(mask.text(format!("{}://{}", target.scheme(), target.authority()).as_bytes()));
             route.guard = Some(match config.targets.entry_for(target) {
+                _ if config.block.has_target(target) => "refused: `block` lists it".into(),
                 Some(entry) => format!("allowed by targets.allow[{entry}]"),
                 None => "refused: no entry of targets.allow covers it".into(),
             });
@@ -108,9 +114,10 @@ fn describe(step: Trace, config: &Config, mask: &Mask, report: &mut Report, rout
 
 fn answer(config: &Config, query: &Query) -> Answer {
     let identity = config.access_control.identity_headers.iter().map(|name| (name.as_str(), "..."));
+    let status = config.access_control.allow_statuses.first().unwrap_or(&200).to_string();
     let headers = match &query.answer {
         Some(headers) => headers.iter().cloned().collect(),
-        None => identity.chain([(":status", "200")]).collect(),
+        None => identity.chain([(":status", &*status)]).collect(),
     };
     Answer { headers, body: Vec::new() }
 }
@@ -144,6 +151,7 @@ fn key_part(part: KeyPart, name: &str, value: &[u8], mask: &Mask) -> String {
         KeyPart::PathAndQuery => format!("path and query {}", mask.path(value)),
         KeyPart::Rule => format!("rule {name}"),
         KeyPart::CacheAs => format!("cacheAs {name}"),
+        KeyPart::AllowAnonymous => "allowAnonymous".into(),
         KeyPart::Token => "token".into(),
         KeyPart::Tag | KeyPart::DestinationTag => format!("tag {name}={}", mask.text(value)),
         KeyPart::Credential => format!("credential {name}"),
@@ -154,9 +162,9 @@ fn key_part(part: KeyPart, name: &str, value: &[u8], mask: &Mask) -> String {
 fn check(config: &Config, request: &Request, plan: &Plan, mask: &Mask) -> CheckSent {
     let (check, _) = pipeline::check(config, request, plan, &[]);
     let secret = |name: &str| config.access_control.request_headers.iter().any(|n| n == name);
-    let header = |(name, value): &(&str, &str)| Named {
+    let header = |(name, value): &(&str, Cow<str>)| Named {
         name: name.to_string(),
-        value: if secret(name) { MASK.into() } else { mask.text(value.as_bytes()) },
+        value: if secret(name) { MASK.into() } else { mask.path(value.as_bytes()) },
     };
     CheckSent {
         cluster: config.access_control.cluster.clone(),

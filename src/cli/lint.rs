@@ -104,7 +104,10 @@ fn sample(template: &MatchTemplate, digit: &str) -> String {
 
 /// A tag that picks the address but that the service is not asked about.
 fn unchecked_address(config: &Config, rule: &Rule) -> Found {
-    let unsent = |name: &String| !config.access_control.request_headers.contains(name);
+    let service = &config.access_control;
+    let unsent = |name: &String| {
+        !service.request_headers.contains(name) && !service.context_headers.contains(name)
+    };
     let mut tags = captured(&rule.matcher.host);
     let headers = rule.matcher.headers.iter().filter(|(name, _)| unsent(name));
     tags.extend(headers.flat_map(|(_, pattern)| captured(pattern)));
@@ -114,13 +117,7 @@ fn unchecked_address(config: &Config, rule: &Rule) -> Found {
 }
 
 fn captured(pattern: &Option<Pattern>) -> Vec<TagId> {
-    match pattern {
-        Some(Pattern::Template(template)) => {
-            template.placeholders.iter().map(|placeholder| placeholder.tag).collect()
-        }
-        Some(Pattern::Regex(regex)) => regex.groups.iter().map(|(_, tag)| *tag).collect(),
-        _ => Vec::new(),
-    }
+    pattern.iter().flat_map(Pattern::tags).collect()
 }
 
 fn sourced(rule: &Rule, wanted: impl Fn(&TagSource) -> bool) -> impl Iterator<Item = TagId> {
@@ -130,7 +127,7 @@ fn sourced(rule: &Rule, wanted: impl Fn(&TagSource) -> bool) -> impl Iterator<It
 /// `checkQuery` puts a tag before the service and into the key, so those tags do not count.
 fn in_an_address(config: &Config, rule: &Rule, tags: &[TagId]) -> Option<String> {
     let checked: Vec<_> = rule.check_query.iter().flat_map(|(_, value)| value.tags()).collect();
-    config.outbounds.iter().find_map(|outbound| {
+    config.outbounds.iter().filter(|_| rule.sets_a_target()).find_map(|outbound| {
         let mut used = outbound.selector.iter().map(|(tag, _)| *tag);
         let tag =
             config.tag_names.get(used.find(|tag| tags.contains(tag) && !checked.contains(tag))?);
@@ -141,7 +138,7 @@ fn in_an_address(config: &Config, rule: &Rule, tags: &[TagId]) -> Option<String>
 fn unselected(config: &Config, rule: &Rule) -> Found {
     let overlays = rule.split.iter().filter_map(|branch| match &branch.destination {
         Destination::Tags(tags) => Some(tags),
-        Destination::Recorded => None,
+        Destination::Recorded | Destination::Route => None,
     });
     let selectors = || config.outbounds.iter().flat_map(|outbound| &outbound.selector);
     let (tag, value) = overlays.flatten().find(|(tag, value)| {

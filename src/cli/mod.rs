@@ -23,6 +23,11 @@ pub fn schema() -> serde_json::Value {
 }
 
 impl Loaded {
+    /// As the module logs it, and has it in its `info` metric.
+    pub fn fingerprint(&self) -> &str {
+        &self.0.fingerprint
+    }
+
     /// What is legal but unlikely to be meant.
     pub fn warnings(&self) -> Vec<ConfigError> {
         lint::warnings(&self.0)

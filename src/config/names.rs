@@ -1,11 +1,8 @@
 //! The words of a configuration that end up in headers, paths, metrics and logs.
 
 use super::error::{Result, bad, in_range};
-use crate::http::{is_word_byte, path};
-
-/// Headers that frame or route the message, and so belong to Envoy.
-const ENVOYS_OWN: [&str; 6] =
-    ["host", "content-length", "transfer-encoding", "connection", "upgrade", "te"];
+use crate::http::headers::FRAMING;
+use crate::http::{is_token, is_word_byte, path};
 
 /// The name of a rule, policy, outbound or tag.
 pub fn name(text: &str) -> Result<String> {
@@ -28,11 +25,6 @@ pub fn unique(text: &str, taken: &mut Vec<String>) -> Result<String> {
     name(text)
 }
 
-pub fn is_token(text: &str) -> bool {
-    let legal = |byte: u8| byte.is_ascii_alphanumeric() || b"!#$%&'*+-.^_`|~".contains(&byte);
-    !text.is_empty() && text.bytes().all(legal)
-}
-
 /// A header to read.
 pub fn header(text: &str) -> Result<String> {
     if text.starts_with(':') {
@@ -47,7 +39,7 @@ pub fn header(text: &str) -> Result<String> {
 /// A header to write, remove or pass on.
 pub fn plain_header(text: &str) -> Result<String> {
     let name = header(text)?;
-    if ENVOYS_OWN.contains(&name.as_str()) {
+    if FRAMING.contains(&name.as_str()) {
         return bad(
             text,
             "frames or routes the message, which is Envoy's job",

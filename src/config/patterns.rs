@@ -6,6 +6,7 @@ use super::error::{At, Result, bad, each, invalid};
 use super::scope::{Piece, Scope, When, pieces};
 use super::shapes::AnyValue;
 use super::{names, regexes, spec};
+use crate::http::is_token;
 use crate::model::pattern::{MatchTemplate, Pattern, Placeholder, WholeRegex};
 use crate::model::rule::Matcher;
 
@@ -46,7 +47,7 @@ pub fn matcher(spec: &spec::Match, scope: &mut Scope) -> Result<Matcher> {
 
 fn methods(spec: &Option<AnyValue>) -> Result<Vec<String>> {
     let method = |text: &String| {
-        if names::is_token(text) && !text.bytes().any(|b| b.is_ascii_lowercase() || b == b'*') {
+        if is_token(text) && !text.bytes().any(|b| b.is_ascii_lowercase() || b == b'*') {
             return Ok(text.clone());
         }
         bad(text, "is not a method", "write it in capitals, such as GET, or leave `method` out")

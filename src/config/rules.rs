@@ -6,7 +6,9 @@ use super::error::{At, Result, at_most, bad, each, in_range, invalid};
 use super::scope::{Scope, Shared, When, intern};
 use super::shapes::AnyValue;
 use super::{modify, names, patterns, spec};
+use crate::model::access_control::AccessControl;
 use crate::model::outbound::{Branch, Destination, Outbound};
+use crate::model::pattern::Pattern;
 use crate::model::policy::{Policies, PolicyLayer};
 use crate::model::rule::Rule;
 use crate::model::tags::{TagId, TagSource};
@@ -17,6 +19,8 @@ const MAX_BODY: u64 = 1 << 20;
 const MAX_COPIED: usize = 16 << 20;
 const MAX_BRANCHES: usize = 100;
 const MAX_WEIGHT: u64 = 1_000_000;
+/// A header or parameter with one of these in its name may be someone else's credential.
+const SECRET_WORDS: [&str; 7] = ["auth", "cookie", "key", "password", "secret", "session", "token"];
 
 pub fn compile(spec: &spec::Config, policies: &Policies, shared: &mut Shared) -> Result<Vec<Rule>> {
     let catch_all = [spec::Rule { name: "default".into(), ..Default::default() }];
@@ -40,7 +44,7 @@ fn rule(
     outbounds: bool,
     scope: &mut Scope,
 ) -> Result<Rule> {
-    let mut rule = Rule::default();
+    let mut rule = Rule { allow_anonymous: spec.allow_anonymous, ..Rule::default() };
     if let Some(spec) = &spec.r#match {
         rule.matcher = patterns::matcher(spec, scope).at("match")?;
     }
@@ -87,18 +91,37 @@ fn rule(
     rule.sticky_by =
         each(&spec.sticky_by, |tag| scope.find(tag, When::AfterCheck)).at("stickyBy")?;
     rule.max_value = MAX_COPIED / scope.copies;
-    rule.destination_tags = std::mem::take(&mut scope.from_request);
+    rule.logged_tags = std::mem::take(&mut scope.from_request);
     Ok(rule)
 }
 
-/// Narrows the rule's destination tags, from all of the request's to those that have a say.
-pub fn finish(mut rule: Rule, outbounds: &[Outbound]) -> Rc<Rule> {
-    let selects =
-        |tag: &TagId| outbounds.iter().flat_map(|it| &it.selector).any(|(known, _)| known == tag);
-    rule.destination_tags.sort_unstable();
-    rule.destination_tags.dedup();
-    rule.destination_tags.retain(|tag| rule.sticky_by.contains(tag) || selects(tag));
-    Rc::new(rule)
+/// Sorts the request's tags by their use, which depends on the rest of the configuration.
+pub fn finish(mut rule: Rule, outbounds: &[Outbound], service: &AccessControl) -> Rc<Rule> {
+    let mut tags = std::mem::take(&mut rule.logged_tags);
+    tags.sort_unstable();
+    tags.dedup();
+    let outbounds = if rule.sets_a_target() { outbounds } else { &[] };
+    let selected = || outbounds.iter().flat_map(|outbound| &outbound.selector).map(|(tag, _)| tag);
+    let has_a_say = |tag: &&TagId| selected().chain(&rule.sticky_by).any(|other| other == *tag);
+    rule.destination_tags = tags.iter().filter(has_a_say).copied().collect();
+
+    let is_secret = |name: &String| {
+        let mut credentials = service.request_headers.iter().chain(&service.credential_params);
+        credentials.any(|known| known == name)
+            || SECRET_WORDS.iter().any(|word| name.to_ascii_lowercase().contains(word))
+    };
+    let matched = rule.matcher.headers.iter().chain(&rule.matcher.query);
+    let mut secret: Vec<_> = matched
+        .filter(|(name, _)| is_secret(name))
+        .flat_map(|(_, it)| it)
+        .flat_map(Pattern::tags)
+        .collect();
+    secret.extend(rule.sources.iter().filter_map(|(tag, source)| match source {
+        TagSource::Query(name) | TagSource::Header(name) if is_secret(name) => Some(*tag),
+        _ => None,
+    }));
+    tags.retain(|tag| !secret.contains(tag));
+    Rc::new(Rule { logged_tags: tags, ..rule })
 }
 
 fn source(name: &str, spec: &spec::TagSource, scope: &mut Scope) -> Result<(TagId, TagSource)> {
@@ -148,9 +171,10 @@ fn split(spec: &spec::Rule, outbounds: bool, shared: &mut Shared) -> Result<Vec<
 }
 
 fn destination(spec: &AnyValue, outbounds: bool, shared: &mut Shared) -> Result<Destination> {
-    let hint = "write `recorded`, or tags such as {version: canary}";
+    let hint = "write `recorded`, `route`, or tags such as {version: canary}";
     match spec {
         AnyValue::Text(word) if word == "recorded" => Ok(Destination::Recorded),
+        AnyValue::Text(word) if word == "route" => Ok(Destination::Route),
         AnyValue::Text(word) => bad(word, "is not a destination", hint),
         AnyValue::Number(_) | AnyValue::List(_) => invalid("this is not a destination", hint),
         AnyValue::Map(_) if !outbounds => {

@@ -11,9 +11,11 @@ use super::error::{self, At, at_most};
 const MAX_KEYS: usize = 1000;
 
 /// A mapping sorted by key, so that the order in the file cannot matter. A key may not repeat.
+#[derive(Hash)]
 pub struct Map<T>(pub Vec<(String, T)>);
 
 /// A field that takes more than one type. Its reader says which ones, and so words the error.
+#[derive(Hash)]
 pub enum AnyValue {
     Text(String),
     Number(u64),

@@ -8,7 +8,7 @@ use super::error::{At, Result, at_most, bad, each, invalid};
 use super::{names, spec};
 use crate::http::headers::same_name;
 use crate::http::target::{Scheme, TargetHost};
-use crate::model::allow_list::{AllowEntry, HostPattern, Targets};
+use crate::model::allow_list::{AllowEntry, DEFAULT_PORT, HostPattern, Targets};
 
 const MAX_ALLOW: usize = 10_000;
 
@@ -30,7 +30,8 @@ pub fn compile(spec: &spec::Targets, own_headers: &mut Vec<String>) -> Result<Ta
     Ok(Targets {
         allow: each(&spec.allow, |entry| allowed(entry, spec.scheme_header.is_some()))
             .at("allow")?,
-        default_port: names::port(spec.default_port.unwrap_or(8085)).at("defaultPort")?,
+        default_port: names::port(spec.default_port.unwrap_or(DEFAULT_PORT.into()))
+            .at("defaultPort")?,
         header: spec.header.as_deref().map(&mut claim).transpose().at("header")?,
         scheme_header: spec.scheme_header.as_deref().map(claim).transpose().at("schemeHeader")?,
     })

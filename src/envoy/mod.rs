@@ -11,8 +11,8 @@ use proxy_wasm::traits::{Context, HttpContext, RootContext};
 use proxy_wasm::types::{Action, BufferType, ContextType, LogLevel, MapType};
 
 use crate::config::{self, MAX_BYTES};
+use crate::pipeline::answer::{Answer, MAX_DENY_BODY};
 use crate::pipeline::key::KeyHasher;
-use crate::pipeline::verdict::{Answer, MAX_DENY_BODY};
 use crate::worker::admission::Admission;
 use crate::worker::{Flow, Worker};
 use proxy::{Envoy, buffer};
@@ -32,6 +32,8 @@ static ADMISSION: Admission = Admission::default();
 /// One configuration on one Envoy worker. A VM can hold several.
 struct Plugin {
     root: u32,
+    /// As in Envoy's configuration.
+    name: String,
     worker: RefCell<Option<Worker>>,
 }
 
@@ -40,12 +42,13 @@ struct PluginContext(Rc<Plugin>);
 struct RequestContext {
     id: u32,
     plugin: Rc<Plugin>,
-    body_size: usize,
 }
 
 impl Plugin {
     fn new(root: u32) -> Rc<Self> {
-        Rc::new(Self { root, worker: RefCell::new(None) })
+        let name =
+            String::from_utf8_lossy(&abi::property("plugin_name").unwrap_or_default()).into();
+        Rc::new(Self { root, name, worker: RefCell::new(None) })
     }
 
     /// `context` is the one that Envoy called.
@@ -54,7 +57,7 @@ impl Plugin {
         let dropped =
             |_: &_| log::error!("cu-router: dropped an event that arrived during another");
         let mut worker = self.worker.try_borrow_mut().inspect_err(dropped).ok()?;
-        Some(act(worker.as_mut()?, &mut Envoy::new(self.root, context)))
+        Some(act(worker.as_mut()?, &mut Envoy::new(&self.name, self.root, context)))
     }
 
     fn start(&self) -> Result<Worker, String> {
@@ -64,7 +67,7 @@ impl Plugin {
         let (secret, seed) = proxy::shared_secret().zip(abi::random()).ok_or(no_secret)?;
         let (keys, seed) = (KeyHasher::new(&secret, &json), u64::from_le_bytes(seed));
         Ok(Worker::new(
-            &mut Envoy::new(self.root, self.root),
+            &mut Envoy::new(&self.name, self.root, self.root),
             config,
             keys,
             ADMISSION.with(Admission::clone),
@@ -93,7 +96,7 @@ impl RootContext for PluginContext {
     }
 
     fn create_http_context(&self, id: u32) -> Option<Box<dyn HttpContext>> {
-        Some(Box::new(RequestContext { id, plugin: Rc::clone(&self.0), body_size: 0 }))
+        Some(Box::new(RequestContext { id, plugin: Rc::clone(&self.0) }))
     }
 }
 
@@ -117,11 +120,8 @@ impl Drop for PluginContext {
 }
 
 impl RequestContext {
-    fn on_body(&self, end: bool) -> Action {
-        action(
-            self.plugin
-                .with(self.id, |worker, envoy| worker.on_body(envoy, self.id, self.body_size, end)),
-        )
+    fn on_body(&self, size: usize, end: bool) -> Action {
+        action(self.plugin.with(self.id, |worker, envoy| worker.on_body(envoy, self.id, size, end)))
     }
 }
 
@@ -140,16 +140,15 @@ impl HttpContext for RequestContext {
     }
 
     fn on_http_request_body(&mut self, size: usize, end: bool) -> Action {
-        self.body_size = size;
-        self.on_body(end)
+        self.on_body(size, end)
     }
 
     fn on_http_request_trailers(&mut self, _count: usize) -> Action {
-        self.on_body(true)
+        self.on_body(0, true)
     }
 
-    fn on_http_response_headers(&mut self, _count: usize, _end: bool) -> Action {
-        self.plugin.with(self.id, |worker, envoy| worker.on_response(envoy, self.id));
+    fn on_http_response_headers(&mut self, count: usize, _end: bool) -> Action {
+        self.plugin.with(self.id, |worker, envoy| worker.on_response(envoy, self.id, count));
         Action::Continue
     }
 }

@@ -23,7 +23,8 @@ const ROUTE_POLICY: &str = "xds\0route_metadata\0filter_metadata\0envoy-gateway\
 const UNREACHABLE: u64 = 1 << 1 | 1 << 5 | 1 << 26;
 
 /// Lives for one callback.
-pub struct Envoy {
+pub struct Envoy<'a> {
+    plugin_name: &'a str,
     root: u32,
     /// The context that Envoy called.
     called: u32,
@@ -31,15 +32,19 @@ pub struct Envoy {
     effective: u32,
 }
 
-impl Envoy {
-    pub fn new(root: u32, called: u32) -> Self {
-        Self { root, called, effective: called }
+impl<'a> Envoy<'a> {
+    pub fn new(plugin_name: &'a str, root: u32, called: u32) -> Self {
+        Self { plugin_name, root, called, effective: called }
     }
 
     pub fn apply_back_pressure(&mut self) {
         if self.enter(self.root) {
             workarounds::turn_pause_into_back_pressure();
         }
+    }
+
+    fn plugin_key(&self, name: &str) -> String {
+        ["cu-router/", name, "/", self.plugin_name].concat()
     }
 
     /// False if the context has gone.
@@ -70,7 +75,7 @@ fn slot_name(slot: u32) -> String {
     format!("cu-router/{slot}")
 }
 
-impl Store for Envoy {
+impl Store for Envoy<'_> {
     fn read(&mut self, slot: u32) -> (Vec<u8>, u32) {
         let (bytes, version) = hostcalls::get_shared_data(&slot_name(slot)).unwrap_or_default();
         (bytes.unwrap_or_default(), version.unwrap_or(ABSENT))
@@ -81,7 +86,7 @@ impl Store for Envoy {
     }
 }
 
-impl Proxy for Envoy {
+impl Proxy for Envoy<'_> {
     fn now(&mut self) -> Millis {
         abi::clock(abi::MONOTONIC)
     }
@@ -105,8 +110,9 @@ impl Proxy for Envoy {
         }
         let line =
             [(":method", check.method), (":path", &check.path), (":authority", check.authority)];
-        let (headers, timeout) =
-            ([&line, &check.headers[..]].concat(), Duration::from_millis(timeout));
+        let headers =
+            line.into_iter().chain(check.headers.iter().map(|(name, value)| (*name, &**value)));
+        let (headers, timeout) = (headers.collect(), Duration::from_millis(timeout));
         hostcalls::dispatch_http_call(cluster, headers, Some(check.body), Vec::new(), timeout)
             .map_err(|status| match status {
                 Status::BadArgument => Failure::NoCluster,
@@ -187,5 +193,18 @@ impl Proxy for Envoy {
 
     fn warn(&mut self, line: &str) {
         log::warn!("cu-router: {line}");
+    }
+
+    /// Envoy Gateway's proxies log nothing below a warning.
+    fn announce(&mut self, line: &str) {
+        self.warn(line);
+    }
+
+    fn read_plugin_data(&mut self, name: &str) -> Vec<u8> {
+        hostcalls::get_shared_data(&self.plugin_key(name)).unwrap_or_default().0.unwrap_or_default()
+    }
+
+    fn write_plugin_data(&mut self, name: &str, bytes: &[u8]) {
+        let _ = hostcalls::set_shared_data(&self.plugin_key(name), Some(bytes), None);
     }
 }

@@ -3,6 +3,10 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
+/// Headers that frame or route the message, and so belong to Envoy.
+pub const FRAMING: [&str; 6] =
+    ["host", "content-length", "transfer-encoding", "connection", "upgrade", "te"];
+
 /// Where one header's name and value lie in the map's buffer.
 pub type Span = (Range<usize>, Range<usize>);
 
@@ -58,6 +62,12 @@ impl Headers {
             }
             all
         })
+    }
+
+    /// The items of a header that is a list, in lower case.
+    pub fn list(&self, name: &str) -> impl Iterator<Item = String> {
+        let items = self.values(name).flat_map(|value| value.split(|byte| *byte == b','));
+        items.map(|item| String::from_utf8_lossy(item.trim_ascii()).to_ascii_lowercase())
     }
 
     /// The memory that the map holds.

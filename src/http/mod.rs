@@ -1,5 +1,6 @@
 //! HTTP messages and addresses. Nothing here knows the configuration.
 
+pub mod cookies;
 pub mod headers;
 pub mod path;
 pub mod query;
@@ -10,4 +11,10 @@ pub mod target;
 /// The alphabet of base64url, of host labels and of the configuration's names.
 pub fn is_word_byte(byte: &u8) -> bool {
     byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_')
+}
+
+/// Whether it can be a header's name, a method or a cookie's name.
+pub fn is_token(text: &str) -> bool {
+    let legal = |byte: u8| byte.is_ascii_alphanumeric() || b"!#$%&'*+-.^_`|~".contains(&byte);
+    !text.is_empty() && text.bytes().all(legal)
 }

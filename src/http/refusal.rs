@@ -2,12 +2,17 @@
 
 use std::borrow::Cow;
 
+use super::target::Target;
+
+pub const REASON_HEADER: &str = "x-cu-router-reason";
+
 pub type Result<T, E = Refusal> = std::result::Result<T, E>;
 
 /// Why the filter itself turns a request away.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Reason {
     AmbiguousRequest,
+    Blocked,
     NoRule,
     BodyTimeout,
     BodyTooLarge,
@@ -30,6 +35,7 @@ impl Reason {
     pub fn status_and_code(self) -> (u16, &'static str) {
         match self {
             Self::AmbiguousRequest => (400, "ambiguous-request"),
+            Self::Blocked => (403, "blocked"),
             Self::NoRule => (404, "no-rule"),
             Self::BodyTimeout => (408, "body-timeout"),
             Self::BodyTooLarge => (413, "body-too-large"),
@@ -45,7 +51,7 @@ impl Reason {
     }
 
     pub fn because(self, message: impl Into<Cow<'static, str>>) -> Refusal {
-        Refusal { reason: self, message: message.into(), target: None }
+        Refusal { reason: self, message: message.into(), target: None, relayed: Vec::new() }
     }
 }
 
@@ -55,7 +61,9 @@ pub struct Refusal {
     /// Goes to the client, so it holds no address and nothing that the client sent.
     pub message: Cow<'static, str>,
     /// The refused address, for the operator's logs alone.
-    pub target: Option<String>,
+    pub target: Option<Box<Target<'static>>>,
+    /// What the service meant for the client: its `retry-after`, or a `set-cookie`.
+    pub relayed: Vec<(&'static str, Vec<u8>)>,
 }
 
 impl Refusal {
@@ -64,13 +72,19 @@ impl Refusal {
         Reason::AmbiguousRequest.because(format!("The {what} {name} has more than one value."))
     }
 
-    pub fn headers(&self) -> Vec<(&'static str, &'static [u8])> {
+    pub fn of_target(self, target: Target) -> Self {
+        Self { target: Some(Box::new(target.into_owned())), ..self }
+    }
+
+    pub fn headers(&self) -> Vec<(&str, &[u8])> {
+        let (status, code) = self.reason.status_and_code();
         let mut headers = vec![
-            ("x-cu-router-reason", self.reason.code().as_bytes()),
+            (REASON_HEADER, code.as_bytes()),
             ("content-type", b"application/json"),
             ("cache-control", b"no-store"),
         ];
-        if self.reason.status_and_code().0 == 503 {
+        headers.extend(self.relayed.iter().map(|(name, value)| (*name, value.as_slice())));
+        if status == 503 && headers.iter().all(|(name, _)| *name != "retry-after") {
             headers.push(("retry-after", b"1"));
         }
         headers

@@ -1,9 +1,9 @@
 //! Reads a request, and refuses one that two readers could read differently.
 
 use super::headers::{Conflict, Headers};
-use super::path;
 use super::refusal::{Reason, Refusal, Result};
 use super::target::split_port;
+use super::{cookies, path};
 
 /// A request as the client sent it.
 pub struct Request {
@@ -19,6 +19,7 @@ pub struct Request {
 
 impl Request {
     pub fn read(headers: Headers) -> Result<Self> {
+        let headers = cookies::on_one_line(headers);
         let pseudo = |name| match headers.first(name) {
             Some(value) => text(name, value).map(String::from),
             None => Err(Reason::AmbiguousRequest.because(format!("The request has no {name}."))),
@@ -40,6 +41,23 @@ impl Request {
 
     pub fn query(&self) -> &str {
         self.split_at_query().1.get(1..).unwrap_or_default()
+    }
+
+    /// Whether the path has nothing that servers and their patterns disagree about: no empty
+    /// segment, no control character or line break, and nothing unescaped that should be escaped.
+    pub fn has_plain_path(&self) -> bool {
+        let is_plain =
+            |byte: u8| byte.is_ascii_alphanumeric() || b"/-_.%~!$&'()*+,;=:@".contains(&byte);
+        let breaks = ["%0", "%1", "%7F", "%C2%85", "%E2%80%A8", "%E2%80%A9"];
+        self.path.bytes().all(is_plain)
+            && !self.path.contains("//")
+            && !(self.path.contains('%') && breaks.iter().any(|escape| self.path.contains(escape)))
+    }
+
+    /// `http` or `https`, as Envoy has it.
+    pub fn scheme(&self) -> &'static str {
+        let stated = self.headers.first("x-forwarded-proto").or(self.headers.first(":scheme"));
+        if stated == Some(b"https") { "https" } else { "http" }
     }
 
     /// The memory that it holds.

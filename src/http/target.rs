@@ -133,6 +133,10 @@ impl Target<'_> {
         }
     }
 
+    pub fn into_owned(self) -> Target<'static> {
+        Target { authority: self.authority.into_owned().into(), ..self }
+    }
+
     /// `host:port`, the port always written out.
     pub fn authority(&self) -> &str {
         &self.authority

@@ -2,14 +2,42 @@
 
 pub struct AccessControl {
     pub cluster: String,
-    pub path_prefix: String,
+    pub style: CheckStyle,
     pub authority: Option<String>,
+    /// The client's headers that a check carries as credentials. `cookie` is one if there are `cookies`.
     pub request_headers: Vec<String>,
+    /// Names, or prefixes with a `*`. Empty for all.
+    pub cookies: Vec<String>,
+    pub context_headers: Vec<String>,
     pub credential_params: Vec<String>,
+    pub allow_statuses: Vec<u16>,
+    pub ignore_cache_control: bool,
     pub target_header: String,
     pub identity_headers: Vec<String>,
     /// Which of `identity_headers` names the user.
     pub user_header: Option<usize>,
+    /// An allow's headers that go to the client.
+    pub client_headers: Vec<String>,
     /// The answer's headers that any rule takes a tag from.
     pub tag_headers: Vec<String>,
+}
+
+pub enum CheckStyle {
+    /// As ext_authz asks: the client's method, on this prefix and the client's path.
+    Prefix(String),
+    /// A GET on this path, with the request described in `FORWARDED_HEADERS`.
+    ForwardAuth(String),
+}
+
+pub const FORWARDED_HEADERS: [&str; 4] =
+    ["x-forwarded-method", "x-forwarded-proto", "x-forwarded-host", "x-forwarded-uri"];
+
+impl AccessControl {
+    pub fn carries_cookie(&self, name: &[u8]) -> bool {
+        let takes = |pattern: &String| match pattern.strip_suffix('*') {
+            Some(prefix) => name.starts_with(prefix.as_bytes()),
+            None => name == pattern.as_bytes(),
+        };
+        self.cookies.is_empty() || self.cookies.iter().any(takes)
+    }
 }

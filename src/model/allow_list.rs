@@ -6,6 +6,8 @@ use ipnet::IpNet;
 
 use crate::http::target::Target;
 
+pub const DEFAULT_PORT: u16 = 8085;
+
 /// The names that `/etc/hosts` gives to loopback, beside all under `.localhost`.
 const LOCAL_NAMES: [&str; 8] = [
     "localhost",
@@ -23,6 +25,13 @@ pub struct Targets {
     pub default_port: u16,
     pub header: Option<String>,
     pub scheme_header: Option<String>,
+}
+
+/// Allows nothing.
+impl Default for Targets {
+    fn default() -> Self {
+        Self { allow: Vec::new(), default_port: DEFAULT_PORT, header: None, scheme_header: None }
+    }
 }
 
 pub struct AllowEntry {

@@ -2,6 +2,7 @@
 
 pub mod access_control;
 pub mod allow_list;
+pub mod block;
 pub mod outbound;
 pub mod pattern;
 pub mod policy;
@@ -14,12 +15,23 @@ use std::rc::Rc;
 
 use access_control::AccessControl;
 use allow_list::Targets;
+use block::BlockList;
 use outbound::Outbound;
 use policy::Policies;
 use rule::Rule;
 use tags::TagNames;
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Mode {
+    Enforce,
+    /// Never delays, changes, refuses or closes anything, and counts what it would have done.
+    Shadow,
+}
+
 pub struct Config {
+    pub fingerprint: String,
+    pub mode: Mode,
+    pub block: BlockList,
     pub access_control: AccessControl,
     pub targets: Targets,
     pub cache_entries: u32,

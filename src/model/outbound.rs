@@ -13,6 +13,8 @@ pub struct Branch {
 
 pub enum Destination {
     Recorded,
+    /// Wherever Envoy's route leads.
+    Route,
     Tags(Vec<(TagId, String)>),
 }
 

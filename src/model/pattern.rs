@@ -47,6 +47,15 @@ pub struct WholeRegex {
 }
 
 impl Pattern {
+    /// Those that it captures.
+    pub fn tags(&self) -> Vec<TagId> {
+        match self {
+            Self::Template(template) => template.placeholders.iter().map(|it| it.tag).collect(),
+            Self::Regex(regex) => regex.groups.iter().map(|(_, tag)| *tag).collect(),
+            _ => Vec::new(),
+        }
+    }
+
     /// May leave captures behind when it does not match.
     pub fn matches<'v>(
         &self,

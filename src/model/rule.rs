@@ -1,6 +1,6 @@
 //! A rule: which requests it takes, and what it does with them.
 
-use super::outbound::Branch;
+use super::outbound::{Branch, Destination};
 use super::pattern::Pattern;
 use super::policy::PolicyLayer;
 use super::regex::Regex;
@@ -21,6 +21,8 @@ pub struct Rule {
     pub cache_as: Option<String>,
     /// The request's tags that help choose the destination. The key always covers them.
     pub destination_tags: Vec<TagId>,
+    /// The request's tags that cannot be credentials, for the access log.
+    pub logged_tags: Vec<TagId>,
     /// The longest that a tag or a rewritten path may be, given how often the rule copies them.
     pub max_value: usize,
     /// The most bytes of body that go with the check.
@@ -30,6 +32,14 @@ pub struct Rule {
     /// A plain `destination` is a split with one branch.
     pub split: Vec<Branch>,
     pub sticky_by: Vec<TagId>,
+    pub allow_anonymous: bool,
+}
+
+impl Rule {
+    /// Whether it ever chooses a target, and does not leave all routing to Envoy.
+    pub fn sets_a_target(&self) -> bool {
+        self.split.iter().any(|branch| !matches!(branch.destination, Destination::Route))
+    }
 }
 
 #[derive(Default)]

@@ -1,12 +1,15 @@
 //! The check: what the access-control service is asked about a request.
 
+use std::borrow::Cow;
+
 use percent_encoding::percent_encode;
 
+use crate::http::cookies;
 use crate::http::path::RESERVED;
 use crate::http::query::split_pair;
 use crate::http::refusal::{Refusal, Result};
 use crate::http::request::{Request, text};
-use crate::model::access_control::AccessControl;
+use crate::model::access_control::{AccessControl, CheckStyle, FORWARDED_HEADERS};
 use crate::model::rule::Rule;
 use crate::model::tags::Tags;
 
@@ -27,7 +30,7 @@ pub struct Check<'a> {
     pub method: &'a str,
     pub authority: &'a str,
     pub path: String,
-    pub headers: Vec<(&'a str, &'a str)>,
+    pub headers: Vec<(&'a str, Cow<'a, str>)>,
     pub body: &'a [u8],
 }
 
@@ -41,48 +44,66 @@ pub struct CheckInput<'a> {
 
 impl<'a> CheckInput<'a> {
     pub fn check(&self, body: &'a [u8]) -> Check<'a> {
-        let carried = |name| Some((name, self.header(name).ok()??));
-        let names = self.service.request_headers.iter().map(String::as_str);
-        let mut headers: Vec<_> = names.chain(self.other_headers()).filter_map(carried).collect();
-        for (name, value) in self.request.headers.iter().filter(|(name, _)| is_trace_header(name)) {
+        let Self { service, request, .. } = *self;
+        let names =
+            service.request_headers.iter().map(String::as_str).chain(self.context_headers());
+        let mut headers: Vec<_> =
+            names.filter_map(|name| Some((name, self.header(name).ok()??))).collect();
+        for (name, value) in request.headers.iter().filter(|(name, _)| is_trace_header(name)) {
             if let (Ok(name), Ok(value)) = (str::from_utf8(name), str::from_utf8(value))
                 && headers.iter().all(|(carried, _)| *carried != name)
             {
-                headers.push((name, value));
+                headers.push((name, value.into()));
             }
         }
-        let method = &self.request.method;
-        Check { method, authority: self.authority(), path: self.path(), headers, body }
+        let (method, path) = match &service.style {
+            CheckStyle::Prefix(prefix) => (&*request.method, [&**prefix, &self.uri()].concat()),
+            CheckStyle::ForwardAuth(path) => {
+                let described =
+                    [&request.method, request.scheme(), &request.authority].map(Cow::from);
+                headers.extend(
+                    FORWARDED_HEADERS.into_iter().zip(described.into_iter().chain([self.uri()])),
+                );
+                ("GET", path.clone())
+            }
+        };
+        Check { method, authority: self.authority(), path, headers, body }
     }
 
     pub fn authority(&self) -> &'a str {
         self.service.authority.as_deref().unwrap_or(&self.request.authority)
     }
 
-    /// The headers that the check carries, and that are no credentials.
-    pub fn other_headers(&self) -> impl Iterator<Item = &'a str> + use<'a> {
-        let listed = &self.service.request_headers;
+    /// The client's headers that the check carries, and that are no credentials.
+    pub fn context_headers(&self) -> impl Iterator<Item = &'a str> + use<'a> {
+        let AccessControl { request_headers, context_headers, .. } = self.service;
+        let mut listed = request_headers.iter().chain(context_headers);
         // A body cannot be read without its type.
-        let typed = self.rule.forward_body.is_some() && !listed.iter().any(|n| n == "content-type");
-        typed.then_some("content-type").into_iter()
+        let typed = self.rule.forward_body.is_some() && !listed.any(|name| name == "content-type");
+        context_headers.iter().map(String::as_str).chain(typed.then_some("content-type"))
     }
 
-    pub fn header(&self, name: &str) -> Result<Option<&'a str>> {
+    /// The header as the check carries it.
+    pub fn header(&self, name: &str) -> Result<Option<Cow<'a, str>>> {
         let Some(value) = self.request.header(name)? else {
             return Ok(None);
         };
+        if name == "cookie" && !self.service.cookies.is_empty() {
+            let value = cookies::select(value, |name| self.service.carries_cookie(name));
+            return Ok((!value.is_empty()).then_some(text(name, &value)?.to_owned().into()));
+        }
         let value = text(name, value)?;
         if name == "authorization" && is_two_credentials(value) {
             return Err(Refusal::conflict("header", name));
         }
-        Ok(Some(value))
+        Ok(Some(value.into()))
     }
 
-    fn path(&self) -> String {
-        let prefix = self.service.path_prefix.as_str();
+    /// The client's path and query, with the rule's `checkQuery`.
+    fn uri(&self) -> Cow<'a, str> {
         let set = &self.rule.check_query;
         if set.is_empty() {
-            return [prefix, &self.request.path_and_query].concat();
+            return self.request.path_and_query.as_str().into();
         }
         // The client's own value goes even when the tag is absent: it must not stand in for it.
         let is_set =
@@ -97,7 +118,7 @@ impl<'a> CheckInput<'a> {
             }
         }
         let (path, _) = self.request.split_at_query();
-        [prefix, path, if pairs.is_empty() { "" } else { "?" }, &pairs.join("&")].concat()
+        [path, if pairs.is_empty() { "" } else { "?" }, &pairs.join("&")].concat().into()
     }
 }
 
@@ -107,10 +128,18 @@ fn is_trace_header(name: &[u8]) -> bool {
 }
 
 /// Envoy joins repeated `Authorization` headers with a comma. Within one credential, a comma
-/// only separates `name=value` parameters.
+/// only separates `name=value` parameters, or stands in a quoted value.
 fn is_two_credentials(value: &str) -> bool {
-    let Some((first, rest)) = value.split_once(',') else { return false };
-    let is_parameter = |piece: &str| piece.trim_end_matches('=').contains('=');
-    let first = first.trim();
-    rest.split(',').any(|piece| piece.trim() != first) && !value.split(',').all(is_parameter)
+    if memchr::memchr(b',', value.as_bytes()).is_none() {
+        return false;
+    }
+    let (mut quoted, mut escaped) = (false, false);
+    let separates = |char: char| {
+        quoted ^= char == '"' && !escaped;
+        escaped = quoted && char == '\\' && !escaped;
+        char == ',' && !quoted
+    };
+    let pieces: Vec<_> = value.split(separates).map(str::trim).collect();
+    let is_parameter = |piece: &&str| piece.trim_end_matches('=').contains('=');
+    pieces.iter().any(|piece| Some(piece) != pieces.first()) && !pieces.iter().all(is_parameter)
 }

@@ -1,10 +1,12 @@
-//! What the cache must know about a check's credentials, without keeping them.
+//! What the cache and the log must know about a check's credentials, without keeping them.
 
 use std::borrow::Cow;
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use percent_encoding::percent_decode;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
 
 use super::check::{Check, CheckInput};
 use crate::Millis;
@@ -13,7 +15,7 @@ use crate::http::query::split_pair;
 
 /// A run of token characters this long is taken for a secret, and known by this many last bytes.
 const TAIL: usize = 16;
-const MAX_TAILS: usize = 64;
+const MAX_TAILS: usize = 512;
 
 #[derive(Default)]
 pub struct Credentials {
@@ -23,19 +25,20 @@ pub struct Credentials {
 }
 
 impl Credentials {
+    /// No signature is verified: a forged `exp` only costs its sender a cache entry.
     pub fn of(input: &CheckInput, check: &Check) -> Self {
+        #[derive(Deserialize)]
+        struct Claims {
+            exp: f64,
+        }
         let mut found = Self::default();
-        let listed = &input.service.request_headers;
-        for (_, value) in check.headers.iter().filter(|(name, _)| listed.iter().any(|n| n == name))
-        {
-            found.scan(value.as_bytes());
-        }
-        for (name, value) in input.request.query().split_terminator('&').map(split_pair) {
-            if input.service.credential_params.iter().any(|known| *known.as_bytes() == *name) {
-                found.scan(value.as_bytes());
+        each_word(input, check, |word, follows_dot| {
+            if found.tails.len() < MAX_TAILS {
+                found.tails.extend(word.last_chunk());
             }
-        }
-        found.scan(check.body);
+            let expires = claims(word, follows_dot).map(|Claims { exp }| (exp * 1000.0) as Millis);
+            found.expires = found.expires.into_iter().chain(expires).min();
+        });
         found
     }
 
@@ -48,34 +51,52 @@ impl Credentials {
         };
         self.tails.len() == MAX_TAILS || self.tails.iter().any(occurs)
     }
+}
 
-    /// Looks at words rather than syntax, which serves headers, cookies, forms and JSON alike.
-    /// No signature is verified: a forged `exp` only costs its sender a cache entry.
-    fn scan(&mut self, text: &[u8]) {
-        let text = Cow::from(percent_decode(text));
-        for dotted in text.split(|byte| !is_word_byte(byte) && *byte != b'.') {
-            for (index, word) in dotted.split(|byte| *byte == b'.').enumerate() {
-                if self.tails.len() < MAX_TAILS {
-                    self.tails.extend(word.last_chunk());
-                }
-                if index > 0 {
-                    self.expires = self.expires.into_iter().chain(expiry(word)).min();
-                }
-            }
+/// The `sub` of the first JWT among the credentials. Anyone can write one.
+pub fn unverified_subject(input: &CheckInput, check: &Check) -> Option<String> {
+    #[derive(Deserialize)]
+    struct Claims {
+        sub: String,
+    }
+    let mut subject = None;
+    each_word(input, check, |word, follows_dot| {
+        subject = subject.take().or_else(|| claims(word, follows_dot).map(|Claims { sub }| sub));
+    });
+    subject
+}
+
+/// Looks at words rather than syntax, which serves headers, cookies, forms and JSON alike.
+fn each_word(input: &CheckInput, check: &Check, mut visit: impl FnMut(&[u8], bool)) {
+    let service = input.service;
+    let is_listed = |names: &[String], name: &[u8]| names.iter().any(|it| it.as_bytes() == name);
+    let headers = check
+        .headers
+        .iter()
+        .filter(|(name, _)| is_listed(&service.request_headers, name.as_bytes()));
+    let params = input.request.query().split_terminator('&').map(split_pair);
+    let params = params.filter(|(name, _)| is_listed(&service.credential_params, name));
+    let texts = headers.map(|(_, value)| &**value).chain(params.map(|(_, value)| value));
+    for text in texts.map(str::as_bytes).chain([check.body]) {
+        let is_escaped = memchr::memchr(b'%', text).is_some();
+        let text = if is_escaped { percent_decode(text).into() } else { Cow::Borrowed(text) };
+        let mut follows_dot = false;
+        for word in text.split_inclusive(|byte| !is_word_byte(byte)) {
+            let separator = word.last().filter(|byte| !is_word_byte(byte));
+            visit(
+                word.get(..word.len() - usize::from(separator.is_some())).unwrap_or_default(),
+                follows_dot,
+            );
+            follows_dot = separator == Some(&b'.');
         }
     }
 }
 
-/// The `exp` of a word that is a JWT's payload.
-fn expiry(word: &[u8]) -> Option<Millis> {
-    #[derive(serde::Deserialize)]
-    struct Claims {
-        exp: f64,
-    }
+/// Reads a word that is a JWT's payload.
+fn claims<C: DeserializeOwned>(word: &[u8], follows_dot: bool) -> Option<C> {
     // The base64 of every JSON object starts so.
-    if word.first() != Some(&b'e') {
+    if !follows_dot || word.first() != Some(&b'e') {
         return None;
     }
-    let claims: Claims = serde_json::from_slice(&URL_SAFE_NO_PAD.decode(word).ok()?).ok()?;
-    Some((claims.exp * 1000.0) as Millis)
+    serde_json::from_slice(&URL_SAFE_NO_PAD.decode(word).ok()?).ok()
 }

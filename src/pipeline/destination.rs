@@ -6,10 +6,21 @@ use siphasher::sip::SipHasher24;
 
 use super::verdict::Allow;
 use crate::http::refusal::{Reason, Result};
+use crate::http::request::Request;
 use crate::http::target::Target;
+use crate::model::allow_list::Targets;
 use crate::model::outbound::{Destination, Outbound};
 use crate::model::rule::Rule;
 use crate::model::tags::{TagId, Tags};
+
+/// A bare 200 shows no sign that anything was checked, so the rule must ask for it.
+pub fn require_identity_or_target(rule: &Rule, allow: &Allow) -> Result<()> {
+    if allow.is_blank() && !rule.allow_anonymous {
+        return Err(Reason::NoTarget
+            .because("The access-control service named neither a unit nor a caller."));
+    }
+    Ok(())
+}
 
 /// Takes a branch of the rule's split. `roll` is random, and counts unless the request is sticky.
 pub fn branch<'r>(rule: &'r Rule, tags: &Tags, roll: u32) -> &'r Destination {
@@ -49,22 +60,20 @@ fn sticky_roll(rule: &Rule, tags: &Tags) -> Option<u32> {
     Some(hasher.finish() as u32)
 }
 
-/// The target, and the outbound that built it if one did. `outbounds` has the most specific first.
+/// The target, and the outbound that built it if one did. `None` leaves the routing to Envoy.
+/// `outbounds` has the most specific first.
 pub fn resolve<'a>(
     outbounds: &'a [Outbound],
     destination: &Destination,
     tags: &Tags,
     allow: &Allow<'a>,
-) -> Result<(Target<'a>, Option<&'a Outbound>)> {
-    if allow.is_blank() {
-        return Err(Reason::NoTarget
-            .because("The access-control service named neither a unit nor a caller."));
-    }
+) -> Result<Option<(Target<'a>, Option<&'a Outbound>)>> {
     let overlay = match (destination, &allow.recorded) {
-        (Destination::Recorded, Some(Ok(target))) => return Ok((target.clone(), None)),
+        (Destination::Recorded, Some(Ok(target))) => return Ok(Some((target.clone(), None))),
         (Destination::Recorded, Some(Err(error))) => {
             return Err(Reason::BadTarget.because(error.message()));
         }
+        (Destination::Route, _) => return Ok(None),
         (Destination::Recorded, None) => &[][..],
         (Destination::Tags(overlay), _) => overlay,
     };
@@ -88,5 +97,14 @@ pub fn resolve<'a>(
     let target = outbound.build(value_of).ok_or_else(|| {
         Reason::BadTarget.because("A tag of the request cannot be part of the unit's address.")
     })?;
-    Ok((target, Some(outbound)))
+    Ok(Some((target, Some(outbound))))
+}
+
+/// Where a request is going with no help from the filter, as Envoy's forward proxy reads it.
+pub fn current_target(targets: &Targets, request: &Request) -> Option<Target<'static>> {
+    let header = |name: &Option<String>| request.headers.first(name.as_deref()?);
+    let authority = header(&targets.header).unwrap_or(request.authority.as_bytes());
+    let is_tls = header(&targets.scheme_header) == Some(b"https");
+    let target = Target::parse(authority, if is_tls { 443 } else { 80 }).ok();
+    Some(target.filter(|_| !authority.contains(&b'/'))?.or_scheme(|_| is_tls))
 }

@@ -1,6 +1,7 @@
 //! The header changes that send an allowed request to its unit, and those of its response.
 
 use super::guard::Guarded;
+use super::verdict::Allow;
 use crate::http::headers::{Edit, Edits, same_name};
 use crate::http::path;
 use crate::http::refusal::{Reason, Result};
@@ -17,6 +18,15 @@ pub fn remove_forged(edits: &mut Edits, own_headers: &[String], request: &Reques
             edits.push(Edit::Remove, name, "");
         }
     }
+}
+
+/// It comes before the filter adds its own headers, so it cannot touch those.
+pub fn remove_as_asked(edits: &mut Edits, allow: &Allow) {
+    allow.remove.iter().for_each(|name| edits.push(Edit::Remove, name, ""));
+}
+
+pub fn add_client_headers(edits: &mut Edits, allow: &Allow) {
+    allow.client_headers.iter().for_each(|(name, value)| edits.push(Edit::Add, name, value));
 }
 
 pub fn modify_request(

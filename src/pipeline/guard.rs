@@ -1,8 +1,10 @@
-//! Holds every target against `targets.allow`.
+//! Holds every caller against `block`, and every target against `block` and `targets.allow`.
 
-use crate::http::refusal::{Reason, Refusal, Result};
+use super::verdict::Allow;
+use crate::http::refusal::{Reason, Result};
 use crate::http::target::Target;
 use crate::model::allow_list::Targets;
+use crate::model::block::BlockList;
 
 /// A target that has passed. Only this file can make one, and forwarding takes nothing else.
 pub struct Guarded<'a>(Target<'a>);
@@ -11,10 +13,23 @@ impl<'a> Guarded<'a> {
     pub fn target(&self) -> &Target<'a> {
         &self.0
     }
+
+    pub fn into_target(self) -> Target<'static> {
+        self.0.into_owned()
+    }
 }
 
-pub fn guard<'a>(targets: &Targets, target: Target<'a>) -> Result<Guarded<'a>> {
-    let refusal = if targets.entry_for(&target).is_none() {
+pub fn guard_caller(block: &BlockList, identity_headers: &[String], allow: &Allow) -> Result<()> {
+    if block.has_identity(identity_headers, &allow.identity) {
+        return Err(Reason::Blocked.because("This gateway blocks the caller."));
+    }
+    Ok(())
+}
+
+pub fn guard<'a>(targets: &Targets, block: &BlockList, target: Target<'a>) -> Result<Guarded<'a>> {
+    let refusal = if block.has_target(&target) {
+        Reason::Blocked.because("This gateway blocks the unit.")
+    } else if targets.entry_for(&target).is_none() {
         Reason::TargetNotAllowed
             .because("The unit's address is not one that this gateway may reach.")
     } else if target.is_tls() && targets.scheme_header.is_none() {
@@ -22,5 +37,5 @@ pub fn guard<'a>(targets: &Targets, target: Target<'a>) -> Result<Guarded<'a>> {
     } else {
         return Ok(Guarded(target));
     };
-    Err(Refusal { target: Some(target.authority().to_owned()), ..refusal })
+    Err(refusal.of_target(target))
 }

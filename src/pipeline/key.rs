@@ -1,12 +1,15 @@
 //! Cache keys: 128 bits of a keyed hash, so that a collision cannot be searched for and a key
 //! tells nothing of the credential in it.
 
+use std::borrow::Cow;
+
 use serde::{Deserialize, Serialize};
 use siphasher::sip128::SipHasher24;
 
 use super::check::CheckInput;
 use crate::http::query::Query;
 use crate::http::refusal::Result;
+use crate::model::access_control::CheckStyle;
 use crate::model::tags::{TagId, TagNames};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -37,6 +40,8 @@ pub enum KeyPart {
     /// The one credential of a `cacheAs` request, wherever it came.
     Token,
     CheckQuery,
+    /// It decides whether a bare 200 is an allow.
+    AllowAnonymous,
 }
 
 pub struct KeyHasher(SipHasher24);
@@ -80,7 +85,8 @@ impl KeyHasher {
             material.extend_from_slice(value);
         };
         let has_all = |by: &&[TagId]| by.iter().all(|tag| tags.get(*tag).is_some());
-        let cache_by = rule.cache_by.as_deref().filter(has_all);
+        let cache_by =
+            rule.cache_by.as_deref().filter(has_all).filter(|_| request.has_plain_path());
         let cache_as = cache_by.and(rule.cache_as.as_deref());
 
         if cache_as.is_none() {
@@ -89,14 +95,21 @@ impl KeyHasher {
         cover(KeyPart::Authority, "", input.authority().as_bytes());
         let credentials = credentials(input, query)?;
         let token = cache_as.and_then(|_| only_token(&credentials));
-        for &(part, name, value) in credentials.iter().filter(|_| token.is_none()) {
+        for (part, name, value) in credentials.iter().filter(|_| token.is_none()) {
             // Unless `cacheBy` narrows the key, the query has the parameters.
             if cache_by.is_some() || matches!(part, KeyPart::Header) {
-                cover(part, name, value);
+                cover(*part, name, value);
             }
         }
         token.inspect(|token| cover(KeyPart::Token, "", token));
-        for name in input.other_headers() {
+        if let CheckStyle::ForwardAuth(_) = input.service.style {
+            cover(KeyPart::Header, "x-forwarded-proto", request.scheme().as_bytes());
+            cover(KeyPart::Header, "x-forwarded-host", request.authority.as_bytes());
+        }
+        if rule.allow_anonymous {
+            cover(KeyPart::AllowAnonymous, "", b"");
+        }
+        for name in input.context_headers() {
             input.header(name)?.inspect(|value| cover(KeyPart::Header, name, value.as_bytes()));
         }
         match (cache_by, cache_as) {
@@ -142,25 +155,29 @@ impl KeyHasher {
     }
 }
 
-type Credential<'a> = (KeyPart, &'a str, &'a [u8]);
+type Credential<'a> = (KeyPart, &'a str, Cow<'a, [u8]>);
 
 fn credentials<'a>(input: &CheckInput<'a>, query: &'a Query) -> Result<Vec<Credential<'a>>> {
     let mut found = Vec::new();
     for name in &input.service.request_headers {
-        found.extend(input.header(name)?.map(|value| (KeyPart::Header, &**name, value.as_bytes())));
+        let value = input.header(name)?.map(|value| match value {
+            Cow::Borrowed(value) => value.as_bytes().into(),
+            Cow::Owned(value) => value.into_bytes().into(),
+        });
+        found.extend(value.map(|value| (KeyPart::Header, &**name, value)));
     }
     for name in &input.service.credential_params {
-        found.extend(query.value(name)?.map(|value| (KeyPart::Credential, &**name, value)));
+        found.extend(query.value(name)?.map(|value| (KeyPart::Credential, &**name, value.into())));
     }
     Ok(found)
 }
 
 /// The token, if every credential is that one, as a parameter or as a Bearer header.
-fn only_token<'a>(credentials: &[Credential<'a>]) -> Option<&'a [u8]> {
-    let mut tokens = credentials.iter().map(|&(part, name, value)| match part {
-        KeyPart::Header if name == "authorization" => value.strip_prefix(b"Bearer "),
+fn only_token<'a>(credentials: &'a [Credential]) -> Option<&'a [u8]> {
+    let mut tokens = credentials.iter().map(|(part, name, value)| match part {
+        KeyPart::Header if *name == "authorization" => value.strip_prefix(b"Bearer "),
         KeyPart::Header => None,
-        _ => Some(value),
+        _ => Some(&**value),
     });
     tokens.next()?.filter(|first| tokens.all(|other| other == Some(first)))
 }

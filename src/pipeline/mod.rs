@@ -5,6 +5,7 @@
 //!    the access-control service, and reads the answer with [`verdict`].
 //! 3. For an allow, [`forward`] chooses the destination, guards it, and gives the header edits.
 
+pub mod answer;
 pub mod check;
 pub mod credentials;
 pub mod destination;
@@ -27,11 +28,13 @@ use crate::model::outbound::{Destination, Outbound};
 use crate::model::policy::{Layers, Policy};
 use crate::model::rule::Rule;
 use crate::model::tags::Tags;
+use answer::Answer;
 use check::{Check, CheckInput};
 use credentials::Credentials;
+use guard::Guarded;
 use key::{KeyHasher, KeyPart, Keys};
 use matching::Matching;
-use verdict::{Allow, Answer, Failure, NewVerdict};
+use verdict::{Allow, Failure, NewVerdict};
 
 /// All that is known of a request before its verdict.
 pub struct Plan {
@@ -43,8 +46,8 @@ pub struct Plan {
 
 /// How an allowed request goes on.
 pub struct Forward {
-    /// The unit's `host:port`.
-    pub target: String,
+    /// `None` where Envoy's route decides.
+    pub target: Option<Target<'static>>,
     pub request_edits: Edits,
     pub response_edits: Edits,
 }
@@ -88,15 +91,14 @@ pub fn check<'a>(
     plan: &'a Plan,
     body: &'a [u8],
 ) -> (Check<'a>, Credentials) {
-    let input =
-        CheckInput { service: &config.access_control, rule: &plan.rule, request, tags: &plan.tags };
+    let input = plan.check_input(config, request);
     let check = input.check(body);
     let credentials = Credentials::of(&input, &check);
     (check, credentials)
 }
 
-pub fn verdict(config: &Config, answer: &Answer) -> Result<NewVerdict, Failure> {
-    answer.verdict(&config.access_control, &config.targets)
+pub fn verdict(config: &Config, rule: &Rule, answer: &Answer) -> Result<NewVerdict, Failure> {
+    answer.verdict(&config.access_control, &config.targets, rule)
 }
 
 /// `roll` is a random number, which chooses the branch of a split.
@@ -108,25 +110,35 @@ pub fn forward(
     roll: u32,
     mut trace: impl FnMut(Trace),
 ) -> Result<Forward> {
-    let rule = &plan.rule;
+    let (Config { access_control: service, targets, block, .. }, rule) = (config, &plan.rule);
+    guard::guard_caller(block, &service.identity_headers, allow)?;
     let tags = &*matching::add_answer_tags(&config.tag_names, rule, allow, &plan.tags)?;
     trace(Trace::Tags(tags));
     let destination = destination::branch(rule, tags, roll);
     trace(Trace::Destination(destination));
-    let (target, outbound) = destination::resolve(&config.outbounds, destination, tags, allow)?;
-    let target = config.targets.settle_scheme(target);
-    trace(Trace::Target(&target, outbound));
-    let guarded = guard::guard(&config.targets, target)?;
+    destination::require_identity_or_target(rule, allow)?;
+    let guarded = destination::resolve(&config.outbounds, destination, tags, allow)?.map(
+        |(target, outbound)| {
+            let target = targets.settle_scheme(target);
+            trace(Trace::Target(&target, outbound));
+            guard::guard(targets, block, target)
+        },
+    );
+    let guarded = guarded.transpose()?;
 
     let (mut request_edits, mut response_edits) = (Edits::for_request(), Edits::default());
     edits::remove_forged(&mut request_edits, &config.own_headers, request);
+    edits::remove_as_asked(&mut request_edits, allow);
     edits::modify_request(&mut request_edits, &rule.modify, request, tags)?;
-    edits::add_identity(
-        &mut request_edits,
-        &config.access_control.identity_headers,
-        &allow.identity,
-    );
-    edits::set_target(&mut request_edits, &config.targets, &guarded);
+    edits::add_identity(&mut request_edits, &service.identity_headers, &allow.identity);
+    guarded.iter().for_each(|guarded| edits::set_target(&mut request_edits, targets, guarded));
+    edits::add_client_headers(&mut response_edits, allow);
     edits::modify_headers(&mut response_edits, &rule.modify.response_headers, tags);
-    Ok(Forward { target: guarded.target().authority().into(), request_edits, response_edits })
+    Ok(Forward { target: guarded.map(Guarded::into_target), request_edits, response_edits })
+}
+
+impl Plan {
+    pub fn check_input<'a>(&'a self, config: &'a Config, request: &'a Request) -> CheckInput<'a> {
+        CheckInput { service: &config.access_control, rule: &self.rule, request, tags: &self.tags }
+    }
 }

@@ -30,11 +30,11 @@ fn a_long_queue_is_worked_off_at_once_and_the_tick_then_slows_again() {
 }
 
 #[wasm_bindgen_test(unsupported = test)]
-fn past_the_bound_on_checks_new_callers_are_refused_and_known_ones_served() {
+fn past_its_half_of_the_checks_new_callers_are_refused_and_known_ones_served() {
     let mut sim = Sim::new(json!({}));
     sim.ask(from("known"));
     sim.service_hangs();
-    (0..MAX_CHECKS).for_each(|caller| _ = sim.start(from(caller)));
+    (0..MAX_CHECKS / 2).for_each(|caller| _ = sim.start(from(caller)));
     assert_eq!(
         [sim.ask(from("new")), sim.ask(from(0)), sim.ask(from("known"))],
         [OVERLOADED, Held, Forwarded]
@@ -44,12 +44,12 @@ fn past_the_bound_on_checks_new_callers_are_refused_and_known_ones_served() {
 }
 
 #[wasm_bindgen_test(unsupported = test)]
-fn past_the_bound_on_waiters_a_request_is_refused_until_one_leaves() {
+fn past_its_half_of_the_waiters_a_request_is_refused_until_one_leaves() {
     let mut sim = Sim::new(json!({}));
     sim.service_hangs();
-    (0..MAX_WAITERS).for_each(|_| _ = sim.start(get("/")));
+    (0..MAX_WAITERS / 2).for_each(|_| _ = sim.start(get("/")));
     assert_eq!(sim.ask(get("/")), OVERLOADED);
-    sim.leave(0);
+    sim.leave(MAX_WAITERS as u32 / 4);
     assert_eq!(sim.ask(get("/")), Held);
 }
 
@@ -61,8 +61,8 @@ fn the_bytes_held_for_open_streams_are_bounded() {
         let id = sim.open(get("/").with("padding", vec![0; PADDING]));
         sim.proxy.client(id).headers.clear();
     }
-    assert_eq!((sim.count(Forwarded), sim.last().outcome), (15, OVERLOADED));
-    sim.leave(0);
+    assert_eq!((sim.count(Forwarded), sim.last().outcome), (9, OVERLOADED));
+    (0..2).for_each(|id| sim.leave(id));
     assert_eq!(sim.ask(get("/").with("padding", vec![0; PADDING])), Forwarded);
 }
 

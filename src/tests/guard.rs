@@ -11,7 +11,7 @@ use crate::pipeline::guard::guard;
 
 fn passes(entry: &Value, uri: &str) -> bool {
     let config = config::load(&configuration(json!({"targets": {"allow": [entry]}}))).unwrap();
-    guard(&config.targets, Target::parse(uri.as_bytes(), 8085).unwrap()).is_ok()
+    guard(&config.targets, &config.block, Target::parse(uri.as_bytes(), 8085).unwrap()).is_ok()
 }
 
 fn check(entry: Value, passing: &[&str], refused: &[&str]) {

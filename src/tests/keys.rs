@@ -85,3 +85,46 @@ fn a_credential_that_could_be_read_two_ways_is_refused_before_any_check() {
     assert_eq!(sim.ask(get("/?access-token=a&access-token=%61")), Forwarded);
     assert_eq!(sim.ask(get("/").with("authorization", "Digest user=\"a\", nc=1")), Forwarded);
 }
+
+fn share_as(first: Client, second: Client) -> bool {
+    let rule = |name: &str, cache_as, cache_by| {
+        let tags = json!({"cuid": {"query": "cuid"}, "wid": {"query": "wid"}});
+        json!({"name": name, "match": {"path": {"prefix": format!("/{name}")}}, "tags": tags, "cacheBy": [cache_by], "cacheAs": cache_as})
+    };
+    let rules = [
+        rule("a", "unit", "cuid"),
+        rule("b", "unit", "cuid"),
+        rule("c", "other", "cuid"),
+        rule("d", "unit", "wid"),
+    ];
+    let mut sim = Sim::new(json!({ "rules": rules }));
+    assert_eq!([sim.ask(first), sim.ask(second)], [Forwarded; 2]);
+    sim.checks() == 1
+}
+
+#[wasm_bindgen_test(unsupported = test)]
+fn cache_as_shares_an_allow_across_rules_methods_and_the_places_of_a_token() {
+    let first = || get("/a?cuid=1&access-token=t");
+    let bearer = |path, token| get(path).with("authorization", format!("Bearer {token}"));
+    assert!(share_as(first(), request("DELETE", "/b/x?access-token=%74&cuid=1")));
+    assert!(share_as(first(), bearer("/b?cuid=1", "t")));
+    assert!(share_as(first(), bearer("/b?cuid=1&access-token=t", "t")));
+    let others = [
+        bearer("/b?cuid=2", "t"),
+        bearer("/b?cuid=1", "u"),
+        bearer("/b?cuid=1", "%74"),
+        bearer("/b?cuid=1&access-token=t", "u"),
+        bearer("/b?cuid=1&access-token=u", "t"),
+        bearer("/c?cuid=1", "t"),
+        bearer("/d?wid=1&cuid=1", "t"),
+        get("/b?cuid=1").with("authorization", "t"),
+        get("/b?cuid=1"),
+    ];
+    for other in others {
+        assert!(!share_as(first(), other));
+    }
+    let swapped =
+        [bearer("/a?cuid=1&access-token=t", "u"), bearer("/a?cuid=1&access-token=u", "t")];
+    let [first, second] = swapped;
+    assert!(!share_as(first, second));
+}

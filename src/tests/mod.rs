@@ -1,20 +1,28 @@
 //! The core's tests. They open no socket and read no clock, so they run as wasm too.
 
+mod blocks;
+mod budgets;
 mod bursts;
 mod cache_model;
 mod caching;
 mod config_errors;
+mod denials;
 mod destinations;
 mod downloads;
+mod fairness;
+mod generated_rules;
 mod guard;
 mod interleavings;
 mod keys;
+mod logins;
+mod logs;
 mod matching;
 mod modify;
 mod mutations;
 mod outages;
 mod policies;
 mod rechecks;
+mod shadow;
 mod sim;
 mod targets;
 mod verdicts;

@@ -58,23 +58,57 @@ fn an_expired_token_gets_no_stale_use() {
 }
 
 #[wasm_bindgen_test(unsupported = test)]
-fn a_known_caller_waits_for_a_hung_service_once() {
+fn known_callers_do_not_wait_out_each_timeout_of_a_hung_service() {
     let mut sim = with_a_stale_caller();
     sim.service_hangs();
-    let first = sim.start(from("known"));
-    sim.advance(2000);
-    assert_eq!(sim.outcome(first), Forwarded);
-    sim.leave(first);
-    for _ in 0..500 {
-        assert_eq!(sim.ask(from("known")), Forwarded);
+    let mut waits = Vec::new();
+    while sim.proxy.now < 60_000 {
+        let (id, began) = (sim.start(from("known")), sim.proxy.now);
+        while sim.outcome(id) == Held {
+            sim.advance(100);
+        }
+        assert_eq!(sim.outcome(id), Forwarded);
+        waits.extend(Some(sim.proxy.now - began).filter(|wait| *wait > 0));
+        sim.leave(id);
         sim.advance(100);
     }
-    assert!((5..=10).contains(&sim.checks()), "{} checks", sim.checks());
+    assert_eq!(waits[..2], [2000; 2]);
+    assert!(waits.len() <= 10 && waits[2..].iter().all(|wait| *wait == 500), "{waits:?}");
+}
 
-    sim.service_says(status(403));
-    sim.advance(7000);
-    sim.ask(from("known"));
-    assert_ne!(sim.ask(from("known")), Forwarded);
+#[wasm_bindgen_test(unsupported = test)]
+fn no_timeout_lets_a_revoked_caller_past_a_healthy_service() {
+    for timed_out in [&["known"][..], &["other"], &["other", "another", "a third"]] {
+        let mut sim = with_a_stale_caller();
+        sim.service_hangs();
+        timed_out.iter().for_each(|caller| _ = sim.start(from(caller)));
+        sim.advance(2000);
+        sim.service_says(status(403));
+        assert_eq!(sim.ask(from("known")), DENIED, "{timed_out:?}");
+    }
+}
+
+#[wasm_bindgen_test(unsupported = test)]
+fn a_unit_that_restarts_during_an_outage_does_not_cost_the_stale_allow() {
+    let mut sim = with_a_stale_caller();
+    sim.service_says(status(500));
+    sim.ask(Client { unit_unreachable: true, ..from("known") });
+    assert_eq!([sim.ask(from("known")), sim.ask(from("known").on(1))], [Forwarded; 2]);
+}
+
+#[wasm_bindgen_test(unsupported = test)]
+fn a_check_whose_connection_breaks_is_tried_once_more_within_its_timeout() {
+    for (second, outcome) in [(allow(), Forwarded), (local_reply(503), UNAVAILABLE)] {
+        let mut sim = Sim::new(json!({}));
+        sim.service_hangs();
+        (0..10).for_each(|_| _ = sim.start(get("/")));
+        sim.leave(0);
+        sim.advance(500);
+        sim.answer(0, &local_reply(503));
+        assert_eq!((sim.checks(), sim.proxy.checks[1].timeout, sim.proxy.log.len()), (2, 1500, 0));
+        sim.answer(1, &second);
+        assert_eq!((sim.count(outcome), sim.checks(), sim.metric("checks.retried")), (9, 2, 1));
+    }
 }
 
 #[wasm_bindgen_test(unsupported = test)]

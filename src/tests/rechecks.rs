@@ -4,7 +4,7 @@ use super::for_seeds;
 use super::sim::*;
 
 #[wasm_bindgen_test(unsupported = test)]
-fn a_change_closes_a_stream_within_recheck_every_plus_allow_for() {
+fn a_change_closes_a_stream_within_recheck_every() {
     let changes = [
         (status(403), "denied"),
         (allow().and("x-user-computing-unit-access", "READ"), "identity-changed"),
@@ -19,7 +19,7 @@ fn a_change_closes_a_stream_within_recheck_every_plus_allow_for() {
         sim.advance(rng.u64(..60_000));
         sim.ask(from(seed).on(1));
         sim.service_says(says.clone());
-        sim.advance(40_000);
+        sim.advance(30_000);
         assert_eq!(sim.outcome(socket), Closed, "seed {seed}");
         assert_eq!(sim.metric(&format!("streams.closed.cause.{cause}")), 1);
         assert!(sim.proxy.clients[0].log_fields.contains(&format!("reason=closed-{cause}")));
@@ -40,19 +40,78 @@ fn an_unchanged_verdict_closes_nothing_whatever_the_split_or_spelling() {
 }
 
 #[wasm_bindgen_test(unsupported = test)]
-fn rechecks_are_spread_over_the_period_and_shared_by_a_key() {
+fn rechecks_come_late_in_the_period_spread_out_and_shared_by_a_key() {
     let mut sim = Sim::with_defaults(json!({"allowFor": "0s"}));
-    (0..1620).for_each(|n| _ = sim.start(from(n % 540)));
-    sim.advance(1500);
-    let each_second: Vec<_> = (0..27)
+    (0..1350).for_each(|n| _ = sim.start(from(n % 450)));
+    sim.advance(23_900);
+    assert_eq!(sim.checks(), 450);
+    let each_half_second: Vec<_> = (0..10)
         .map(|_| {
             let before = sim.checks();
-            sim.advance(1000);
+            sim.advance(500);
             sim.checks() - before
         })
         .collect();
-    assert!((530..=550).contains(&each_second.iter().sum::<usize>()), "{each_second:?}");
-    assert!(each_second.iter().all(|checks| *checks <= 40), "{each_second:?}");
+    assert_eq!(each_half_second.iter().sum::<usize>(), 450);
+    assert!(each_half_second.iter().all(|checks| *checks <= 80), "{each_half_second:?}");
+}
+
+#[wasm_bindgen_test(unsupported = test)]
+fn a_stream_outlives_a_revocation_by_the_greater_of_allow_for_and_recheck_every() {
+    for_seeds(60, |seed, rng| {
+        let allow_for = [10, 30, 60][seed as usize % 3];
+        let mut sim = Sim::with_defaults(json!({"allowFor": format!("{allow_for}s")}));
+        sim.ask(from(seed));
+        sim.service_says(status(403));
+        sim.advance(rng.u64(..allow_for * 1000 - 100));
+        let socket = sim.open(from(seed));
+        assert_eq!(sim.outcome(socket), Forwarded);
+        sim.advance(allow_for.max(30) * 1000 - sim.proxy.now);
+        assert_eq!(sim.outcome(socket), Closed, "seed {seed}");
+    });
+}
+
+#[wasm_bindgen_test(unsupported = test)]
+fn an_open_socket_keeps_its_users_verdict_fresh_and_any_newer_verdict_serves_it() {
+    let mut sim = Sim::with_defaults(json!({"allowFor": "30s"}));
+    sim.open(from("a"));
+    for _ in 0..300 {
+        sim.advance(1000);
+        sim.ask(from("a").on(1));
+    }
+    assert_eq!(sim.metric("cache.misses"), 1);
+
+    let mut sim = Sim::new(json!({}));
+    sim.open(from("a"));
+    for _ in 0..20 {
+        sim.advance(15_000);
+        sim.ask(from("a").on(1));
+    }
+    assert_eq!(sim.checks(), 21, "the requests' checks served every recheck");
+}
+
+#[wasm_bindgen_test(unsupported = test)]
+fn a_changed_tag_from_the_answer_closes_the_streams_of_the_rules_that_read_it() {
+    let admin = json!({"name": "admin", "match": {"path": {"prefix": "/admin"}}, "tags": {"role": {"answer": "x-role"}}});
+    let mut sim = Sim::new(json!({"rules": [admin, {"name": "other"}]}));
+    sim.service_says(allow().and("x-role", "admin"));
+    let sockets = [sim.open(get("/admin")), sim.open(get("/"))];
+    sim.service_says(allow().and("x-role", "viewer"));
+    sim.advance(30_000);
+    assert_eq!(sockets.map(|id| sim.outcome(id)), [Closed, Forwarded]);
+    assert_eq!(sim.metric("streams.closed.cause.tags-changed"), 1);
+}
+
+#[wasm_bindgen_test(unsupported = test)]
+fn ten_thousand_sockets_on_one_worker_close_in_time_when_the_service_hangs() {
+    let mut sim =
+        Sim::with_defaults(json!({"allowFor": "1s", "recheckEvery": "5s", "recheckGrace": "5s"}));
+    (0..10_000).for_each(|caller| _ = sim.open(from(caller)));
+    sim.service_hangs();
+    sim.advance(8900);
+    assert_eq!(sim.count(Closed), 0);
+    sim.advance(5100);
+    assert_eq!(sim.count(Closed), 10_000);
 }
 
 #[wasm_bindgen_test(unsupported = test)]

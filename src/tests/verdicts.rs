@@ -11,9 +11,10 @@ fn an_allow_sets_the_target_and_every_identity_header() {
         assert_eq!(sim.upstream(":authority"), [UNIT]);
         assert_eq!(sim.upstream("x-user-name"), [r"Jos\xe9"]);
         assert_eq!(sim.upstream("x-user-email"), [""]);
-        assert_eq!(
-            sim.last().log_fields,
-            format!("rule=default cache={source} reason=- target={UNIT}")
+        assert!(
+            sim.last()
+                .log_fields
+                .starts_with(&format!("rule=default cache={source} reason=- target={UNIT} "))
         );
     }
     assert_eq!(sim.metric("requests.rule.default.outcome.allowed"), 2);
@@ -35,14 +36,32 @@ fn forged_headers_go_in_any_spelling_even_if_the_answer_has_no_identity() {
 }
 
 #[wasm_bindgen_test(unsupported = test)]
-fn a_denial_reaches_the_client_with_chosen_headers_and_a_bounded_body() {
-    let mut sim = Sim::new(json!({}));
-    let mut says = status(401).and("www-authenticate", "Bearer").and("set-cookie", "a=b");
-    says.1 = vec![b'x'; 5000];
-    sim.service_says(says);
-    assert_eq!(sim.ask(get("/")), Answered(401, "denied"));
-    assert_eq!(sim.last().response_headers, [("www-authenticate".into(), b"Bearer".to_vec())]);
-    assert_eq!(sim.last().response_body.len(), 4096);
+fn a_denial_reaches_the_client_with_its_end_to_end_headers_and_a_bounded_body() {
+    let passed =
+        ["www-authenticate", "cache-control", "vary", "vary", "access-control-allow-origin"];
+    let dropped = [
+        "x-user-id",
+        "x_user_name",
+        "host",
+        "content-length",
+        "keep-alive",
+        "x-hop",
+        "x-cu-router-reason",
+    ];
+    for size in [10, 8500, 300_000] {
+        let mut sim = Sim::new(json!({}));
+        let mut says = passed
+            .iter()
+            .chain(&dropped)
+            .fold(status(401).and("connection", "X-Hop"), |says, name| says.and(name, "v"));
+        says.1 = vec![b'x'; size];
+        sim.service_says(says);
+        for _miss_then_hit in 0..2 {
+            assert_eq!(sim.ask(get("/")), Answered(401, "denied"));
+            assert!(sim.last().response_headers.iter().map(|(name, _)| name).eq(passed));
+            assert_eq!(sim.last().response_body.len(), size.min(256 << 10));
+        }
+    }
 }
 
 #[wasm_bindgen_test(unsupported = test)]

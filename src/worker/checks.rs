@@ -1,5 +1,7 @@
 //! The checks in flight, and who waits for each.
 
+use std::rc::Rc;
+
 use hashbrown::HashMap;
 
 use super::admission::Permit;
@@ -7,6 +9,7 @@ use super::proxy::{CheckId, StreamId};
 use crate::Millis;
 use crate::cache::SlotSnapshot;
 use crate::model::policy::Policy;
+use crate::model::rule::Rule;
 use crate::pipeline::credentials::Credentials;
 use crate::pipeline::key::Key;
 
@@ -15,7 +18,10 @@ pub struct InFlight {
     /// no request waits longer than its own policy says.
     pub shared_by: Option<(Key, Millis)>,
     pub snapshot: SlotSnapshot,
+    pub rule: Rc<Rule>,
     pub policy: Policy,
+    /// An open stream started it.
+    pub is_recheck: bool,
     pub sent_at: Millis,
     pub times_out_at: Millis,
     /// One of its waiters has no further try.

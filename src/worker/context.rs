@@ -16,6 +16,12 @@ pub struct Context<'a> {
 }
 
 impl Context<'_> {
+    pub fn warn_once(&mut self, kind: &'static str, line: &str) {
+        if self.warnings.admit_once(kind) {
+            self.proxy.warn(line);
+        }
+    }
+
     pub fn warn(&mut self, kind: &'static str, line: impl FnOnce() -> String) {
         if let Some(more) = self.warnings.admit(kind, self.now) {
             self.proxy.warn(&(line() + &more));

@@ -6,16 +6,20 @@ use super::admission::Admission;
 use super::context::Context;
 use super::metrics::{CloseCause, Event};
 use super::proxy::CheckId;
-use super::recheck;
+use super::record::CacheStatus;
+use super::responses::Responses;
 use super::step::{Step, unavailable};
-use super::stream::{Attempt, CacheStatus, Open, Recheck, State, Stream, Wait};
+use super::stream::{Attempt, Open, Recheck, State, Stream, Wait};
 use super::verdicts::{CheckResult, Verdicts};
+use super::{recheck, session};
 use crate::Millis;
 use crate::cache::{CachedVerdict, Lookup};
+use crate::http::headers::Edit;
 use crate::http::refusal::{Reason, Refusal, Result};
+use crate::model::Mode;
 use crate::pipeline::key::KeyHasher;
 use crate::pipeline::verdict::Verdict;
-use crate::pipeline::{self, Forward};
+use crate::pipeline::{self, Forward, credentials};
 
 const BODY_DEADLINE: Millis = 10_000;
 
@@ -23,19 +27,24 @@ pub struct Decider {
     pub keys: KeyHasher,
     pub verdicts: Verdicts,
     pub admission: Admission,
+    pub responses: Responses,
 }
 
 pub enum StreamEvent {
     Headers {
         has_body: bool,
     },
-    /// `size` bytes of the body have come so far.
+    /// Envoy holds `size` bytes of the body: all so far, or in shadow mode the latest piece.
     Body {
         size: usize,
         end: bool,
     },
     CheckEnded(CheckId, Rc<CheckResult>),
+    Response {
+        headers: usize,
+    },
     RecheckDue,
+    Blocked,
     Deadline,
 }
 
@@ -56,6 +65,8 @@ impl Decider {
                 Some(wait) if wait.check == check => self.on_result(cx, stream, wait, &result),
                 _ => Ok(Step::Wait),
             },
+            (Response { headers }, _) => Ok(self.on_response(cx, stream, headers)),
+            (Blocked, _) => Ok(Step::Close(CloseCause::Blocked)),
             (RecheckDue, _) => Ok(recheck::start(cx, &mut self.verdicts, stream)),
             // It has moved on since, to a state with a deadline of its own.
             (Deadline, _) if stream.deadline.is_some() => Ok(Step::Wait),
@@ -85,7 +96,8 @@ impl Decider {
         if stream.request.content_length().is_some_and(|length| length > limit as u64) {
             return Err(too_large(limit));
         }
-        stream.reserve(cx.proxy, &self.admission.bytes, 0)?;
+        let copied = if cx.config.mode == Mode::Shadow { limit } else { 0 };
+        stream.reserve(cx.proxy, &self.admission.bytes, copied)?;
         let _place = stream.take(cx.proxy, &self.admission.collecting, 1)?;
         (stream.state, stream.deadline) =
             (State::CollectingBody { _place }, Some(cx.now + BODY_DEADLINE));
@@ -100,13 +112,19 @@ impl Decider {
         end: bool,
     ) -> Result<Step> {
         let limit = stream.plan.rule.forward_body.unwrap_or(0);
-        if size > limit {
+        if stream.body.len() + size > limit {
             return Err(too_large(limit));
+        }
+        // In shadow mode the body flows on, so each piece is copied as it passes.
+        if cx.config.mode == Mode::Shadow && size > 0 {
+            stream.body.extend(cx.proxy.request_body(stream.id, size));
         }
         if !end {
             return Ok(Step::CollectBody);
         }
-        stream.body = cx.proxy.request_body(stream.id, limit);
+        if cx.config.mode == Mode::Enforce {
+            stream.body = cx.proxy.request_body(stream.id, limit);
+        }
         stream.plan.keys = self.keys.with_body(stream.plan.keys, &stream.body);
         self.find_verdict(cx, stream, Attempt::first(&stream.plan, cx.now))
     }
@@ -119,15 +137,36 @@ impl Decider {
         wait: Wait,
         result: &CheckResult,
     ) -> Result<Step> {
+        let cookies: &[_] = if wait.shared { &[] } else { &result.cookies };
         match (stream.is_open(), result.next_attempt(&stream.plan, wait, cx.now), &result.outcome) {
             (true, Some(attempt), _) => Ok(recheck::ask(cx, &mut self.verdicts, stream, attempt)),
-            (true, None, outcome) => Ok(recheck::conclude(cx, stream, outcome.as_ref().ok())),
-            (false, Some(attempt), _) => self.find_verdict(cx, stream, attempt),
-            (false, None, Ok(verdict)) => self.apply(cx, stream, verdict.clone()),
-            (false, None, Err(_)) => {
-                self.fall_back_to_stale(cx, stream).unwrap_or(Err(unavailable()))
+            (true, None, outcome) => {
+                session::adopt(cx, &self.keys, stream, cookies);
+                Ok(recheck::conclude(cx, stream, outcome.as_ref().ok()))
             }
+            (false, Some(attempt), _) => self.find_verdict(cx, stream, attempt),
+            (false, None, Ok(verdict)) => {
+                self.apply_with_cookies(cx, stream, verdict.clone(), cookies)
+            }
+            (false, None, Err(_)) => self.fall_back_to_stale(cx, stream).unwrap_or_else(|| {
+                let relayed = result.retry_after.iter().map(|value| ("retry-after", value.clone()));
+                Err(Refusal { relayed: relayed.collect(), ..unavailable() })
+            }),
         }
+    }
+
+    fn on_response(&mut self, cx: &mut Context, stream: &mut Stream, headers: usize) -> Step {
+        let State::Open(open) = &mut stream.state else { return Step::Wait };
+        let find_out = || cx.proxy.unit_was_unreachable(stream.id);
+        let unreachable =
+            stream.record.target.is_some() && self.responses.is_unreachable(headers, find_out);
+        // The unit may have moved.
+        if unreachable
+            && self.verdicts.cache.invalidate(cx.proxy, stream.plan.keys, open.verdict.checked_at)
+        {
+            cx.metrics.count(Event::Invalidation);
+        }
+        Step::Respond { edits: std::mem::take(&mut open.response_edits), unreachable }
     }
 
     fn find_verdict(
@@ -197,17 +236,40 @@ impl Decider {
         self.apply(cx, stream, allow)
     }
 
+    /// A renewed session reaches the client even if the filter then refuses the request.
+    fn apply_with_cookies(
+        &self,
+        cx: &mut Context,
+        stream: &mut Stream,
+        verdict: CachedVerdict,
+        cookies: &[Vec<u8>],
+    ) -> Result<Step> {
+        let relayed = session::for_client(cx, cookies);
+        let step = self.apply(cx, stream, verdict);
+        if let State::Open(open) = &mut stream.state {
+            relayed
+                .iter()
+                .for_each(|(name, value)| open.response_edits.push(Edit::Add, name, value));
+            session::adopt(cx, &self.keys, stream, cookies);
+        }
+        step.map_err(|refusal| Refusal { relayed, ..refusal })
+    }
+
     fn apply(&self, cx: &mut Context, stream: &mut Stream, verdict: CachedVerdict) -> Result<Step> {
         let Some(Verdict::Allow(allow)) = verdict.encoded.decode() else {
+            let input = stream.plan.check_input(cx.config, &stream.request);
+            let subject = credentials::unverified_subject(&input, &input.check(&stream.body));
+            stream.record.set_unverified_subject(&subject.unwrap_or_default());
             return Ok(Step::Deny(verdict.encoded));
         };
+        stream.record.set_user(allow.user(&cx.config.access_control).unwrap_or_default());
         let (Stream { request, plan, .. }, roll) = (&*stream, cx.random.u32(..));
         let Forward { target, request_edits, response_edits } =
             pipeline::forward(cx.config, request, plan, &allow, roll, |_| {})?;
         stream.known_as = verdict.kind;
-        let size = verdict.encoded.0.len() + target.len() + response_edits.size();
+        let size = verdict.encoded.0.len() + response_edits.size();
         stream.reserve(cx.proxy, &self.admission.bytes, size)?;
-        stream.record.target = Some(target);
+        stream.record.target = target;
 
         // A stale allow is overdue already, and its check has just failed.
         let is_stale = stream.record.cache == Some(CacheStatus::Stale);

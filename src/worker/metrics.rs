@@ -7,7 +7,7 @@ use super::proxy::{MetricId, MetricKind, Proxy};
 use crate::Millis;
 use crate::http::refusal::Reason;
 use crate::model::Config;
-use crate::pipeline::verdict::Failure;
+use crate::pipeline::verdict::{Failure, NotKept};
 
 /// Stands for the rule where none matched. No rule's name can start so.
 pub const NO_RULE: &str = "_none";
@@ -15,6 +15,9 @@ pub const NO_RULE: &str = "_none";
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Outcome {
     Allowed,
+    /// In shadow mode, an allow is one of these two.
+    Agrees,
+    OtherTarget,
     Denied,
     Refused(Reason),
 }
@@ -25,15 +28,17 @@ pub enum CloseCause {
     IdentityChanged,
     TargetChanged,
     TagsChanged,
+    Blocked,
     Unavailable,
 }
 
 impl CloseCause {
-    pub const ALL: [Self; 5] = [
+    pub const ALL: [Self; 6] = [
         Self::Denied,
         Self::IdentityChanged,
         Self::TargetChanged,
         Self::TagsChanged,
+        Self::Blocked,
         Self::Unavailable,
     ];
 
@@ -43,6 +48,7 @@ impl CloseCause {
             Self::IdentityChanged => "identity-changed",
             Self::TargetChanged => "target-changed",
             Self::TagsChanged => "tags-changed",
+            Self::Blocked => "blocked",
             Self::Unavailable => "unavailable",
         }
     }
@@ -52,8 +58,11 @@ impl CloseCause {
 pub enum Event {
     /// With its rule, if one matched.
     Request(Option<usize>, Outcome),
+    /// What the filter would have done, in shadow mode.
+    Shadow(Option<usize>, Outcome),
     Hit,
     Miss,
+    NotKept(NotKept),
     StaleUse,
     Eviction,
     Invalidation,
@@ -61,6 +70,7 @@ pub enum Event {
     CheckShared,
     CheckRetried,
     CheckFailed(Failure),
+    UnitUnreachable,
     Recheck,
     Closed(CloseCause),
 }
@@ -80,6 +90,8 @@ impl Outcome {
     pub fn code(self) -> &'static str {
         match self {
             Self::Allowed => "allowed",
+            Self::Agrees => "agrees",
+            Self::OtherTarget => "other-target",
             Self::Denied => "denied",
             Self::Refused(reason) => reason.code(),
         }
@@ -88,11 +100,16 @@ impl Outcome {
 
 impl Event {
     fn define(self, proxy: &mut dyn Proxy, config: &Config) -> MetricId {
+        let name = |rule| config.rule_name(rule).unwrap_or(NO_RULE);
         let name: &[&str] = match self {
             Self::Request(rule, outcome) => {
-                let rule = config.rule_name(rule).unwrap_or(NO_RULE);
-                &["requests.rule.", rule, ".outcome.", outcome.code()]
+                &["requests.rule.", name(rule), ".outcome.", outcome.code()]
             }
+            Self::Shadow(rule, outcome) => {
+                &["shadow.rule.", name(rule), ".outcome.", outcome.code()]
+            }
+            Self::NotKept(cause) => &["cache.not_kept.cause.", cause.code()],
+            Self::UnitUnreachable => &["units.unreachable"],
             Self::Hit => &["cache.hits"],
             Self::Miss => &["cache.misses"],
             Self::StaleUse => &["cache.stale"],
@@ -115,23 +132,26 @@ fn define(proxy: &mut dyn Proxy, kind: MetricKind, name: &[&str]) -> MetricId {
 
 impl Metrics {
     pub fn new(proxy: &mut dyn Proxy, config: &Config) -> Self {
-        use Event::*;
         // Made now, so that Prometheus sees each at zero before its first event.
-        let plain = [
-            Hit,
-            Miss,
-            StaleUse,
-            Eviction,
-            Invalidation,
-            CheckSent,
-            CheckShared,
-            CheckRetried,
-            Recheck,
-        ];
-        let events = plain
-            .into_iter()
-            .chain(Failure::ALL.map(CheckFailed))
-            .chain(CloseCause::ALL.map(Closed));
+        let plain = {
+            use Event::*;
+            [
+                Hit,
+                Miss,
+                StaleUse,
+                Eviction,
+                Invalidation,
+                CheckSent,
+                CheckShared,
+                CheckRetried,
+                UnitUnreachable,
+                Recheck,
+            ]
+        };
+        let events = (plain.into_iter())
+            .chain(NotKept::ALL.map(Event::NotKept))
+            .chain(Failure::ALL.map(Event::CheckFailed))
+            .chain(CloseCause::ALL.map(Event::Closed));
         let legal = |c: char| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' };
         let cluster: String = config.access_control.cluster.chars().map(legal).collect();
         Self {

@@ -6,6 +6,7 @@
 //! gets exactly one outcome.
 
 pub mod admission;
+mod blocks;
 mod checks;
 mod context;
 mod decide;
@@ -13,10 +14,14 @@ mod health;
 mod metrics;
 pub mod proxy;
 mod recheck;
+mod record;
+mod responses;
 mod retention;
+mod session;
 mod step;
 mod stream;
 mod verdicts;
+mod version;
 mod warnings;
 
 use std::collections::VecDeque;
@@ -28,19 +33,22 @@ use crate::Millis;
 use crate::cache::Cache;
 use crate::http::headers::Headers;
 use crate::http::request::Request;
-use crate::model::Config;
+use crate::model::{Config, Mode};
+use crate::pipeline::answer::Answer;
 use crate::pipeline::key::KeyHasher;
-use crate::pipeline::verdict::Answer;
-use crate::pipeline::{self, Trace};
+use crate::pipeline::{self, Trace, destination};
 use admission::Admission;
+use blocks::Blocks;
 use context::Context;
 use decide::{Decider, StreamEvent};
-use metrics::{Event, Metrics};
+use metrics::Metrics;
 use proxy::{CheckId, Proxy, StreamId};
+use record::Record;
 pub use step::Flow;
 use step::Step;
-use stream::{Record, State, Stream};
+use stream::{State, Stream};
 use verdicts::Verdicts;
+use version::Version;
 use warnings::Warnings;
 
 const TICK: Millis = 100;
@@ -56,11 +64,14 @@ pub struct Worker {
     warnings: Warnings,
     random: fastrand::Rng,
     decider: Decider,
+    blocks: Blocks,
+    version: Version,
     streams: HashMap<StreamId, Box<Stream>>,
     jobs: VecDeque<(StreamId, StreamEvent)>,
     tick: Millis,
-    /// While jobs are queued, ticks come at once, and only those past this time sweep the streams.
-    next_sweep: Option<Millis>,
+    swept_at: Millis,
+    /// Jobs are queued, so ticks come at once.
+    is_hurried: bool,
 }
 
 impl Worker {
@@ -77,8 +88,23 @@ impl Worker {
         let (checks, health, warnings, streams, jobs) = Default::default();
         let verdicts = Verdicts { cache: Cache::new(config.cache_entries), checks, health };
         let (metrics, random) = (Metrics::new(proxy, &config), fastrand::Rng::with_seed(seed));
-        let decider = Decider { keys, verdicts, admission };
-        Self { config, metrics, warnings, random, decider, streams, jobs, tick, next_sweep: None }
+        let decider = Decider { keys, verdicts, admission, responses: Default::default() };
+        let (blocks, version) = (Blocks::new(proxy, &config), Version::default());
+        let (swept_at, is_hurried) = (proxy.now(), false);
+        Self {
+            config,
+            metrics,
+            warnings,
+            random,
+            decider,
+            blocks,
+            version,
+            streams,
+            jobs,
+            tick,
+            swept_at,
+            is_hurried,
+        }
     }
 
     pub fn on_request(
@@ -88,24 +114,29 @@ impl Worker {
         headers: Headers,
         has_body: bool,
     ) -> Flow {
-        let mut record = Record::default();
-        let note_rule = |step: Trace| {
-            if let Trace::Rule(rule) = step {
-                record.rule = Some(rule.index);
+        let (mut record, now, config) = (Record::default(), proxy.now(), &self.config);
+        self.blocks.note_request(now);
+        let planned = Request::read(headers).and_then(|request| {
+            if config.mode == Mode::Shadow {
+                record.going_to = destination::current_target(&config.targets, &request);
             }
-        };
-        let (config, keys, route_policy) =
-            (&self.config, &self.decider.keys, || proxy.route_policy(id));
-        let plan = |request| {
+            let note_rule = |step: Trace| {
+                if let Trace::Rule(rule) = step {
+                    record.rule = Some(rule.index);
+                }
+            };
+            let (keys, route_policy) = (&self.decider.keys, || proxy.route_policy(id));
             Ok((pipeline::plan(config, keys, &request, route_policy, note_rule)?, request))
-        };
-        let stream = match Request::read(headers).and_then(plan) {
-            Ok((plan, request)) => Stream::new(id, request, plan, record),
-            Err(no) => {
-                return step::act(&mut self.split(proxy).1, id, &mut record, Step::Refuse(no));
+        });
+        let flow = match planned {
+            Ok((plan, request)) => {
+                record.set_tags(config, &plan);
+                let stream = Stream::new(id, request, plan, record, now);
+                self.advance(proxy, now, stream, StreamEvent::Headers { has_body })
             }
+            Err(no) => step::act(&mut self.split(proxy, now).1, id, &mut record, Step::Refuse(no)),
         };
-        self.advance(proxy, stream, StreamEvent::Headers { has_body })
+        self.unless_shadow(flow)
     }
 
     /// More of the body has come, `size` bytes in all. Trailers end it too.
@@ -114,51 +145,51 @@ impl Worker {
         if self.streams.get(&id).is_some_and(|stream| stream.is_open()) {
             return Flow::Continue;
         }
-        let stream = self.streams.remove(&id);
-        stream.map_or(Flow::Done, |stream| {
-            self.advance(proxy, stream, StreamEvent::Body { size, end })
-        })
+        let Some(stream) = self.streams.remove(&id) else { return self.unless_shadow(Flow::Done) };
+        let now = proxy.now();
+        let flow = self.advance(proxy, now, stream, StreamEvent::Body { size, end });
+        self.unless_shadow(flow)
     }
 
-    /// The response's headers have come, from the unit or from Envoy itself.
-    pub fn on_response(&mut self, proxy: &mut dyn Proxy, id: StreamId) {
-        let Some(stream) = self.streams.get(&id) else { return };
-        let State::Open(open) = &stream.state else {
+    /// The response has come, from the unit or from Envoy itself, with so many headers.
+    pub fn on_response(&mut self, proxy: &mut dyn Proxy, id: StreamId, headers: usize) {
+        if !self.streams.get(&id).is_some_and(|stream| stream.is_open()) {
             // Envoy has answered in our place, and a second answer could crash it.
             return self.on_end(id);
-        };
-        if proxy.unit_was_unreachable(id)
-            && self.decider.verdicts.cache.invalidate(
-                proxy,
-                stream.plan.keys,
-                open.verdict.checked_at,
-            )
-        {
-            self.metrics.count(Event::Invalidation);
         }
-        proxy.edit_response(id, &open.response_edits);
+        // The last tick's time is near enough for a warning's rate, and spares a call into Envoy.
+        let (stream, now) = (self.streams.remove(&id), self.swept_at);
+        stream.map(|stream| self.advance(proxy, now, stream, StreamEvent::Response { headers }));
     }
 
     pub fn on_end(&mut self, id: StreamId) {
-        self.streams.remove(&id);
+        // In shadow mode a request does not wait for its verdict, which still has to be counted.
+        let awaits_verdict = |stream: &Stream| matches!(stream.state, State::Waiting { .. });
+        if self.config.mode == Mode::Enforce
+            || !self.streams.get(&id).is_some_and(|it| awaits_verdict(it))
+        {
+            self.streams.remove(&id);
+        }
     }
 
     pub fn on_answer(&mut self, proxy: &mut dyn Proxy, check: CheckId, answer: &Answer) {
-        self.finish_check(proxy, check, Some(answer));
-        self.run_jobs(proxy);
+        let now = proxy.now();
+        self.finish_check(proxy, now, check, Some(answer));
+        self.run_jobs(proxy, now);
     }
 
     pub fn on_tick(&mut self, proxy: &mut dyn Proxy) {
         let now = proxy.now();
-        if self.next_sweep.is_none_or(|at| now >= at) {
-            self.next_sweep = self.next_sweep.map(|_| now + self.tick);
+        if !self.is_hurried || now >= self.swept_at + self.tick {
+            self.swept_at = now;
             self.sweep(proxy, now);
         }
-        self.run_jobs(proxy);
+        self.run_jobs(proxy, now);
     }
 
     /// The configuration is no longer in use, but its metrics are shared with the next one.
     pub fn on_retire(&mut self, proxy: &mut dyn Proxy) {
+        self.version.retire(proxy);
         self.metrics.publish(proxy, &self.config, 0);
         // The next may name another cluster, and would leave this one's alarm on.
         if self.decider.verdicts.health.is_failing() {
@@ -166,21 +197,30 @@ impl Worker {
         }
     }
 
-    fn split<'a>(&'a mut self, proxy: &'a mut dyn Proxy) -> (&'a mut Decider, Context<'a>) {
+    fn unless_shadow(&self, flow: Flow) -> Flow {
+        if self.config.mode == Mode::Shadow { Flow::Continue } else { flow }
+    }
+
+    fn split<'a>(
+        &'a mut self,
+        proxy: &'a mut dyn Proxy,
+        now: Millis,
+    ) -> (&'a mut Decider, Context<'a>) {
         let Self { config, metrics, warnings, random, decider, .. } = self;
-        (decider, Context { now: proxy.now(), proxy, config, metrics, warnings, random })
+        (decider, Context { now, proxy, config, metrics, warnings, random })
     }
 
     /// Decides a stream's next step, acts on it, and keeps the stream unless that was its last.
     fn advance(
         &mut self,
         proxy: &mut dyn Proxy,
+        now: Millis,
         mut stream: Box<Stream>,
         event: StreamEvent,
     ) -> Flow {
         let awaited = |stream: &Stream| stream.wait().map(|wait| wait.check);
         let before = awaited(&stream);
-        let (decider, mut cx) = self.split(proxy);
+        let (decider, mut cx) = self.split(proxy, now);
         let step = decider.decide(&mut cx, &mut stream, event).unwrap_or_else(Step::Refuse);
         let flow = step::act(&mut cx, stream.id, &mut stream.record, step);
         if flow != Flow::Done {
@@ -194,8 +234,14 @@ impl Worker {
     }
 
     /// With no answer, the check is taken for lost.
-    fn finish_check(&mut self, proxy: &mut dyn Proxy, check: CheckId, answer: Option<&Answer>) {
-        let (decider, mut cx) = self.split(proxy);
+    fn finish_check(
+        &mut self,
+        proxy: &mut dyn Proxy,
+        now: Millis,
+        check: CheckId,
+        answer: Option<&Answer>,
+    ) {
+        let (decider, mut cx) = self.split(proxy, now);
         if let Some((result, waiters)) = decider.verdicts.finish(&mut cx, check, answer) {
             let result = Rc::new(result);
             let job = |id| (id, StreamEvent::CheckEnded(check, Rc::clone(&result)));
@@ -206,11 +252,17 @@ impl Worker {
     /// Queues a job for whatever is due.
     fn sweep(&mut self, proxy: &mut dyn Proxy, now: Millis) {
         for check in self.decider.verdicts.checks.overdue(now.saturating_sub(LOST_AFTER)) {
-            self.finish_check(proxy, check, None);
+            self.finish_check(proxy, now, check, None);
         }
+        self.version.announce(proxy, &self.config);
+        self.blocks.exchange(proxy, &self.config, now);
+        self.decider.responses.on_tick();
         let mut open = 0;
         for stream in self.streams.values_mut() {
             open += usize::from(stream.is_open());
+            if self.blocks.screen(&self.config, stream) {
+                self.jobs.push_back((stream.id, StreamEvent::Blocked));
+            }
             if stream.deadline.take_if(|deadline| now >= *deadline).is_some() {
                 self.jobs.push_back((stream.id, StreamEvent::Deadline));
             }
@@ -221,17 +273,17 @@ impl Worker {
         self.metrics.publish(proxy, &self.config, open);
     }
 
-    fn run_jobs(&mut self, proxy: &mut dyn Proxy) {
+    fn run_jobs(&mut self, proxy: &mut dyn Proxy, now: Millis) {
         for _ in 0..JOBS_PER_CALLBACK {
             let Some((id, job)) = self.jobs.pop_front() else { break };
             let Some(stream) = self.streams.remove(&id) else { continue };
-            if self.advance(proxy, stream, job) == Flow::Continue {
+            if self.advance(proxy, now, stream, job) == Flow::Continue {
                 proxy.resume(id);
             }
         }
-        if self.jobs.is_empty() == self.next_sweep.is_some() {
-            self.next_sweep = (!self.jobs.is_empty()).then(|| proxy.now() + self.tick);
-            proxy.tick_every(if self.jobs.is_empty() { self.tick } else { 1 });
+        if self.jobs.is_empty() == self.is_hurried {
+            self.is_hurried = !self.is_hurried;
+            proxy.tick_every(if self.is_hurried { 1 } else { self.tick });
         }
     }
 }

@@ -67,4 +67,10 @@ pub trait Proxy: Store {
     /// Sets a gauge, or adds a sample to a histogram.
     fn record_metric(&mut self, metric: MetricId, value: u64);
     fn warn(&mut self, line: &str);
+    /// Logs what is no fault, at a level that shows by default.
+    fn announce(&mut self, line: &str);
+
+    /// Shared data that all configurations of this plugin see. Empty if there is none.
+    fn read_plugin_data(&mut self, name: &str) -> Vec<u8>;
+    fn write_plugin_data(&mut self, name: &str, bytes: &[u8]);
 }

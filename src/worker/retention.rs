@@ -5,33 +5,80 @@ use super::context::Context;
 use super::metrics::Event;
 use crate::cache::entry::Entry;
 use crate::cache::{Cache, CachedVerdict, Placement};
-use crate::pipeline::verdict::{NewVerdict, VerdictKind};
+use crate::pipeline::verdict::{NewVerdict, NotKept, VerdictKind};
 
 /// A larger verdict serves its waiters and is not kept.
 const MAX_VERDICT: usize = 8192;
 
 pub fn store(cx: &mut Context, cache: &Cache, check: InFlight, new: NewVerdict) -> CachedVerdict {
-    let InFlight { snapshot, policy, sent_at, credentials, .. } = check;
-    let NewVerdict { encoded, kind, shareable, max_age } = new;
-    let (keys, is_denial) = (snapshot.keys, kind == VerdictKind::Denial);
+    let InFlight { snapshot, policy, sent_at, credentials, is_recheck, .. } = check;
+    let (keys, is_denial, is_shareable) =
+        (snapshot.keys, new.kind == VerdictKind::Denial, new.is_shareable());
     // An expired token stays denied, and its tab redials for ever: that denial is worth keeping.
     let token_life = credentials.expires.filter(|_| !is_denial).map(|expires| {
         expires.saturating_add(cx.now.saturating_sub(sent_at)).saturating_sub(cx.proxy.unix_time())
     });
-    let unfit = encoded.0.len() > MAX_VERDICT || credentials.echoed_in(&encoded.0);
-    let max_age = [max_age, token_life, unfit.then_some(0)].into_iter().flatten().min();
+    let life = if is_denial { policy.deny_for } else { policy.allow_for + policy.stale_for };
+    let not_kept = new.unfit.or_else(|| match () {
+        // Kept, it would hide from the client's own requests that the session needs renewing.
+        () if is_recheck && !new.cookies.is_empty() => Some(NotKept::CookieLost),
+        () if new.max_age == Some(0) => Some(NotKept::CacheControl),
+        () if token_life == Some(0) => Some(NotKept::TokenExpired),
+        () if new.encoded.0.len() > MAX_VERDICT => Some(NotKept::TooLarge),
+        () => credentials.echoed_in(&new.encoded.0).then_some(NotKept::EchoesCredential),
+    });
+    let max_age = [new.max_age, token_life, not_kept.map(|_| 0)].into_iter().flatten().min();
 
-    let verdict = CachedVerdict { encoded, kind, checked_at: sent_at };
+    let verdict = CachedVerdict { encoded: new.encoded, kind: new.kind, checked_at: sent_at };
     let entry = |key, max_age| Entry::new(key, &verdict, max_age, &policy);
-    let entries: &[Entry] = match (is_denial, keys.has_credential) {
-        (false, _) => &[entry(keys.allow, max_age)],
+    let insert = |entries: &[Entry]| cache.insert(cx.proxy, snapshot, entries, cx.now);
+    let placement = match (is_denial, keys.has_credential) {
+        (false, _) => insert(&[entry(keys.allow, max_age)]),
         // Only the credential's owner can have caused it, so it ends their allow too.
-        (true, true) => &[entry(keys.allow, Some(0)), entry(keys.whole, max_age)],
-        (true, false) if shareable => &[entry(keys.whole, max_age)],
-        (true, false) => return verdict,
+        (true, true) => insert(&[entry(keys.allow, Some(0)), entry(keys.whole, max_age)]),
+        (true, false) if is_shareable => insert(&[entry(keys.whole, max_age)]),
+        (true, false) => Placement::NoRoom,
     };
-    if cache.insert(cx.proxy, snapshot, entries, cx.now) == Placement::Evicted {
-        cx.metrics.count(Event::Eviction);
+    match (not_kept, placement) {
+        (Some(cause @ NotKept::CookieLost), _) => report(cx, cause),
+        _ if life == 0 => report(cx, NotKept::Policy),
+        (Some(cause), _) => report(cx, cause),
+        (None, Placement::NoRoom) => report(cx, NotKept::CacheFull),
+        (None, Placement::Evicted) => cx.metrics.count(Event::Eviction),
+        (None, Placement::Stored) => {}
     }
     verdict
+}
+
+/// A cache that does nothing must be visible.
+fn report(cx: &mut Context, cause: NotKept) {
+    cx.metrics.count(Event::NotKept(cause));
+    let why = match cause {
+        // The operator asked for that.
+        NotKept::Policy => return,
+        NotKept::CacheControl => {
+            "its Cache-Control forbids it; set accessControl.ignoreCacheControl to keep it anyway"
+        }
+        NotKept::TokenExpired => {
+            "the check carried a JWT that has expired; if it is another application's cookie, list your own in accessControl.cookies"
+        }
+        NotKept::EchoesCredential => {
+            "it repeats a part of a credential; if that is no secret, move its header from accessControl.requestHeaders to contextHeaders"
+        }
+        NotKept::TooLarge => "it is over 8 KiB",
+        NotKept::SetsCookie => "it is a denial that sets a cookie, as the start of a login does",
+        NotKept::CookieLost => {
+            "it renews a session's cookie, which a recheck cannot deliver to the client; if the service rotates refresh tokens, give it a server-side session store"
+        }
+        NotKept::UnreadableCheck => "the service could not read the check (400, 413, 414 or 431)",
+        NotKept::NoIdentity => {
+            "it names neither a caller nor a target; see accessControl.identityHeaders, or set the rule's allowAnonymous"
+        }
+        NotKept::CacheFull => {
+            "its place in the cache holds verdicts that are worth more; if that is frequent, raise cache.entries"
+        }
+    };
+    if cx.warnings.admit_once(cause.code()) {
+        cx.proxy.warn(&format!("a verdict was not cached ({}): {why}", cause.code()));
+    }
 }

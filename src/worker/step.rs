@@ -3,9 +3,11 @@
 use super::context::Context;
 use super::metrics::{CloseCause, Event, NO_RULE, Outcome};
 use super::proxy::{Reply, StreamId};
-use super::stream::{CacheStatus, Record};
+use super::record::Record;
 use crate::http::headers::Edits;
 use crate::http::refusal::{Reason, Refusal};
+use crate::http::target::Target;
+use crate::model::{Config, Mode};
 use crate::pipeline::verdict::{Deny, EncodedVerdict, Verdict};
 
 pub enum Step {
@@ -16,6 +18,11 @@ pub enum Step {
     CollectBody,
     /// For a check, or for the next recheck.
     Wait,
+    /// Passes on the response, which is Envoy's own if the unit was unreachable.
+    Respond {
+        edits: Edits,
+        unreachable: bool,
+    },
     Close(CloseCause),
 }
 
@@ -37,10 +44,14 @@ pub fn unavailable() -> Refusal {
         .because("The access-control service gave no verdict. Try again shortly.")
 }
 
-pub fn act(cx: &mut Context, id: StreamId, record: &mut Record, step: Step) -> Flow {
+pub fn act(cx: &mut Context, id: StreamId, record: &mut Record, mut step: Step) -> Flow {
+    if let Step::Refuse(refusal) = &mut step {
+        record.target = refusal.target.take().map(|target| *target);
+    }
     match step {
         Step::CollectBody => return Flow::CollectBody,
         Step::Wait => return Flow::Wait,
+        step if cx.config.mode == Mode::Shadow => record_in_shadow(cx, id, record, &step),
         Step::Forward(edits) if cx.proxy.edit_request(id, &edits) => {
             record_outcome(cx, id, record, Outcome::Allowed);
             return Flow::Continue;
@@ -48,16 +59,23 @@ pub fn act(cx: &mut Context, id: StreamId, record: &mut Record, step: Step) -> F
         Step::Forward(_) => {
             let refusal =
                 Reason::AmbiguousRequest.because("The request's headers could not be set.");
-            refuse(cx, id, record, refusal);
+            refuse(cx, id, record, &refusal);
         }
         Step::Deny(verdict) => match verdict.decode() {
             Some(Verdict::Deny(Deny { status, headers, body })) => {
                 record_outcome(cx, id, record, Outcome::Denied);
                 cx.proxy.reply(id, &Reply { status, headers: &headers, body, outcome: "denied" });
             }
-            _ => refuse(cx, id, record, unavailable()),
+            _ => refuse(cx, id, record, &unavailable()),
         },
-        Step::Refuse(refusal) => refuse(cx, id, record, refusal),
+        Step::Refuse(refusal) => refuse(cx, id, record, &refusal),
+        Step::Respond { edits, unreachable } => {
+            if unreachable {
+                record_unreachable(cx, id, record);
+            }
+            cx.proxy.edit_response(id, &edits);
+            return Flow::Wait;
+        }
         Step::Close(cause) => {
             cx.metrics.count(Event::Closed(cause));
             set_log_fields(cx, id, record, &["closed-", cause.code()].concat());
@@ -67,16 +85,13 @@ pub fn act(cx: &mut Context, id: StreamId, record: &mut Record, step: Step) -> F
     Flow::Done
 }
 
-fn refuse(cx: &mut Context, id: StreamId, record: &mut Record, mut refusal: Refusal) {
-    let reason = refusal.reason;
-    let (status, outcome) = reason.status_and_code();
-    record.target = refusal.target.take();
-    record_outcome(cx, id, record, Outcome::Refused(reason));
-    if let Some(advice) = advice(reason) {
-        let rule = cx.config.rule_name(record.rule).unwrap_or(NO_RULE);
-        let (target, message) = (record.target.as_deref().unwrap_or("-"), &refusal.message);
+fn refuse(cx: &mut Context, id: StreamId, record: &Record, refusal: &Refusal) {
+    let (status, outcome) = refusal.reason.status_and_code();
+    record_outcome(cx, id, record, Outcome::Refused(refusal.reason));
+    if let Some(advice) = advice(refusal.reason) {
+        let (config, message) = (cx.config, &refusal.message);
         cx.warn(outcome, || {
-            format!("{outcome} (rule {rule}, target {target}): {message} {advice}")
+            format!("{outcome} ({}): {message} {advice}", describe(config, record))
         });
     }
     let (headers, body) = (&refusal.headers(), refusal.body());
@@ -88,13 +103,45 @@ fn record_outcome(cx: &mut Context, id: StreamId, record: &Record, outcome: Outc
     set_log_fields(cx, id, record, if outcome == Outcome::Allowed { "-" } else { outcome.code() });
 }
 
-/// One string, since each call into Envoy costs more than building it.
+fn record_unreachable(cx: &mut Context, id: StreamId, record: &Record) {
+    const REASON: &str = "unit-unreachable";
+    cx.metrics.count(Event::UnitUnreachable);
+    set_log_fields(cx, id, record, REASON);
+    let (config, why) = (cx.config, "Its name did not resolve, or no connection could be made.");
+    cx.warn(REASON, || format!("{REASON} ({}): {why}", describe(config, record)));
+}
+
+fn record_in_shadow(cx: &mut Context, id: StreamId, record: &Record, step: &Step) {
+    let outcome = match step {
+        Step::Forward(_) if record.target.is_none() || record.target == record.going_to => {
+            Outcome::Agrees
+        }
+        Step::Forward(_) => Outcome::OtherTarget,
+        Step::Refuse(refusal) => Outcome::Refused(refusal.reason),
+        _ => Outcome::Denied,
+    };
+    cx.metrics.count(Event::Shadow(record.rule, outcome));
+    let (config, code) = (cx.config, outcome.code());
+    set_log_fields(cx, id, record, &["shadow-", code].concat());
+    if outcome != Outcome::Agrees {
+        let url = |target: &Option<Target>| {
+            target.as_ref().map_or("-".into(), |it| format!("{}://{}", it.scheme(), it.authority()))
+        };
+        cx.warn(code, || {
+            let rule = config.rule_name(record.rule).unwrap_or(NO_RULE);
+            let (ours, theirs) = (url(&record.target), url(&record.going_to));
+            format!("shadow: {code} (rule {rule}, target {ours}); the request went to {theirs}")
+        });
+    }
+}
+
 fn set_log_fields(cx: &mut Context, id: StreamId, record: &Record, reason: &str) {
-    let rule = cx.config.rule_name(record.rule).unwrap_or("-");
-    let cache = record.cache.map_or("-", CacheStatus::code);
-    let target = record.target.as_deref().unwrap_or("-");
-    let fields = ["rule=", rule, " cache=", cache, " reason=", reason, " target=", target];
-    cx.proxy.set_log_fields(id, &fields.concat());
+    cx.proxy.set_log_fields(id, &record.log_fields(cx.config, reason));
+}
+
+fn describe(config: &Config, record: &Record) -> String {
+    let rule = config.rule_name(record.rule).unwrap_or(NO_RULE);
+    format!("rule {rule}, target {}", record.target.as_ref().map_or("-", Target::authority))
 }
 
 /// For the refusals that an operator has to act on. A failed check has a line of its own.
@@ -112,6 +159,7 @@ fn advice(reason: Reason) -> Option<&'static str> {
         Reason::Overloaded => "Look for a slow access-control service, or add workers.",
         Reason::RequestTooLong => "If users send such requests, match them by template or prefix.",
         Reason::AmbiguousRequest
+        | Reason::Blocked
         | Reason::NoRule
         | Reason::BodyTooLarge
         | Reason::AccessControlUnavailable => return None,

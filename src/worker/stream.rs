@@ -5,6 +5,7 @@ use std::net::SocketAddr;
 
 use super::admission::{Caller, Permit, Pool};
 use super::proxy::{CheckId, Proxy, StreamId};
+use super::record::Record;
 use crate::Millis;
 use crate::cache::CachedVerdict;
 use crate::http::headers::Edits;
@@ -26,6 +27,8 @@ pub struct Stream {
     pub deadline: Option<Millis>,
     /// What the service last said of such a request, which tells whose room it takes up.
     pub known_as: VerdictKind,
+    /// It has been held against every block list that was published before this time.
+    pub screened_until: Millis,
     address: OnceCell<Option<SocketAddr>>,
     memory: Option<Permit>,
 }
@@ -96,37 +99,14 @@ pub enum Recheck {
     },
 }
 
-/// What the metrics and the access log say of a request.
-#[derive(Default)]
-pub struct Record {
-    pub rule: Option<usize>,
-    pub cache: Option<CacheStatus>,
-    pub target: Option<String>,
-}
-
-/// Where a request's verdict came from.
-#[derive(Clone, Copy, PartialEq)]
-pub enum CacheStatus {
-    Hit,
-    Miss,
-    /// A check that another request had started.
-    Shared,
-    Stale,
-}
-
-impl CacheStatus {
-    pub fn code(self) -> &'static str {
-        match self {
-            Self::Hit => "hit",
-            Self::Miss => "miss",
-            Self::Shared => "shared",
-            Self::Stale => "stale",
-        }
-    }
-}
-
 impl Stream {
-    pub fn new(id: StreamId, request: Request, plan: Plan, record: Record) -> Box<Self> {
+    pub fn new(
+        id: StreamId,
+        request: Request,
+        plan: Plan,
+        record: Record,
+        now: Millis,
+    ) -> Box<Self> {
         let (body, deadline, address, memory) = Default::default();
         let (state, known_as) = (State::Undecided, VerdictKind::Denial);
         Box::new(Self {
@@ -138,6 +118,7 @@ impl Stream {
             state,
             deadline,
             known_as,
+            screened_until: now,
             address,
             memory,
         })

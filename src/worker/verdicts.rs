@@ -1,5 +1,7 @@
 //! Where verdicts come from: the cache, and checks whose answers go into it.
 
+use std::rc::Rc;
+
 use super::admission::Pool;
 use super::checks::{Checks, InFlight};
 use super::context::Context;
@@ -12,8 +14,9 @@ use crate::Millis;
 use crate::cache::{Cache, CachedVerdict, Lookup, SlotSnapshot};
 use crate::http::refusal::Result;
 use crate::model::policy::Policy;
+use crate::pipeline::answer::Answer;
 use crate::pipeline::key::{Key, Keys};
-use crate::pipeline::verdict::{Answer, Failure, VerdictKind};
+use crate::pipeline::verdict::{Failure, VerdictKind};
 use crate::pipeline::{self, Plan};
 
 pub struct Verdicts {
@@ -28,6 +31,9 @@ pub struct CheckResult {
     /// The key of the check as it was sent, which may be another waiter's.
     whole: Key,
     shareable: bool,
+    /// What an allow set, for the stream that started the check alone.
+    pub cookies: Vec<Vec<u8>>,
+    pub retry_after: Option<Vec<u8>>,
 }
 
 impl CheckResult {
@@ -95,6 +101,8 @@ impl Verdicts {
             let in_flight = InFlight {
                 shared_by,
                 snapshot,
+                rule: Rc::clone(&plan.rule),
+                is_recheck: stream.is_open(),
                 policy,
                 sent_at,
                 times_out_at,
@@ -117,12 +125,14 @@ impl Verdicts {
     ) -> Option<(CheckResult, Vec<StreamId>)> {
         let mut check = self.checks.finish(id)?;
         let (keys, waiters) = (check.snapshot.keys, std::mem::take(&mut check.waiters));
-        let (outcome, shareable) = match answer.map(|answer| pipeline::verdict(cx.config, answer)) {
+        let (outcome, shareable, cookies) = match answer
+            .map(|answer| pipeline::verdict(cx.config, &check.rule, answer))
+        {
             Some(Ok(verdict)) => {
                 cx.metrics.time_check(cx.proxy, cx.now.saturating_sub(check.sent_at));
                 self.health.record(cx, None);
-                let shareable = verdict.shareable;
-                (Ok(retention::store(cx, &self.cache, check, verdict)), shareable)
+                let (shareable, cookies) = (verdict.is_shareable(), verdict.cookies.clone());
+                (Ok(retention::store(cx, &self.cache, check, verdict)), shareable, cookies)
             }
             failed => {
                 // A connection that is never made, or an answer cut short, waits as long.
@@ -132,10 +142,12 @@ impl Verdicts {
                     cx.metrics.time_check(cx.proxy, cx.now.saturating_sub(check.sent_at));
                     self.record_failure(cx, keys, &check.policy, failure);
                 }
-                (Err(failure), true)
+                (Err(failure), true, Vec::new())
             }
         };
-        Some((CheckResult { outcome, whole: keys.whole, shareable }, waiters))
+        let retry_after =
+            answer.filter(|_| outcome.is_err()).and_then(Answer::retry_after).map(Vec::from);
+        Some((CheckResult { outcome, whole: keys.whole, shareable, cookies, retry_after }, waiters))
     }
 
     fn record_failure(&mut self, cx: &mut Context, keys: Keys, policy: &Policy, failure: Failure) {
@@ -151,7 +163,9 @@ impl Verdicts {
             Failure::NoCluster => "Envoy has no cluster of that name; see accessControl.cluster",
             Failure::Unreachable => "it has no healthy endpoint, or the connection failed",
             Failure::Timeout => "it did not answer within the policy's timeout",
-            Failure::BadStatus => "its status was neither 200 nor a denial",
+            Failure::BadStatus => {
+                "its status was neither a denial nor one of accessControl.allowStatuses"
+            }
         };
         let (cluster, code) = (&cx.config.access_control.cluster, failure.code());
         cx.warn("check", || format!("a check on cluster \"{cluster}\" failed ({code}): {why}"));

@@ -11,6 +11,11 @@ const QUIET_FOR: Millis = 10_000;
 pub struct Warnings(HashMap<&'static str, (Millis, u64)>);
 
 impl Warnings {
+    /// Whether this is the first of its kind.
+    pub fn admit_once(&mut self, kind: &'static str) -> bool {
+        self.0.insert(kind, (Millis::MAX, 0)).is_none()
+    }
+
     /// What to add to a warning of this kind, or `None` to hold it back.
     pub fn admit(&mut self, kind: &'static str, now: Millis) -> Option<String> {
         let (quiet_until, held_back) = self.0.entry(kind).or_default();

@@ -9,7 +9,7 @@ macro_rules! mappings {
     ($($(#[$meta:meta])* struct $name:ident {
         $($(#[$field_meta:meta])* $field:ident: $type:ty $(= $schema:literal)?,)*
     })*) => {$(
-        #[derive(Deserialize)]
+        #[derive(Deserialize, Hash)]
         #[cfg_attr(not(target_family = "wasm"), derive(schemars::JsonSchema))]
         #[serde(deny_unknown_fields, rename_all = "camelCase", expecting = "a mapping")]
         $(#[$meta])*
@@ -30,8 +30,13 @@ pub use rule::*;
 mappings! {
     /// The configuration of cu-router.
     struct Config {
+        /// `enforce`, the default, or `shadow`, which only counts what the filter would do.
+        mode: Option<String> = "Option<schema::Mode>",
         access_control: AccessControl,
-        targets: Targets,
+        /// Needed unless every rule has `destination: route`.
+        targets: Option<Targets>,
+        /// Callers and units to refuse, whatever the service says.
+        block: Option<Vec<Block>>,
         #[serde(default)]
         cache: Cache,
         /// The policy under all others.
@@ -58,10 +63,23 @@ mappings! {
         cluster: String,
         /// Goes before the client's path in a check. Default: /api/auth.
         path_prefix: Option<String>,
+        /// Forward-auth, in place of pathPrefix: every check is a GET on this path.
+        path: Option<String>,
         /// The check's Host. Default: the client's.
         authority: Option<String>,
         /// The client's headers that a check carries. Default: authorization.
         request_headers: Option<Vec<String>>,
+        /// The cookies that a check carries: a name, or a prefix and *. Default: none.
+        cookies: Option<Vec<String>>,
+        /// More of the client's headers that a check carries, which are no credentials.
+        context_headers: Option<Vec<String>>,
+        /// The statuses that allow, any from 200 to 299. Default: 200.
+        allow_statuses: Option<Vec<u64>>,
+        /// An allow's headers that go to the client, such as set-cookie.
+        client_headers: Option<Vec<String>>,
+        /// Keep verdicts whatever the answer's Cache-Control says.
+        #[serde(default)]
+        ignore_cache_control: bool,
         /// Query parameters that hold a credential. Default: access-token.
         credential_params: Option<Vec<String>>,
         /// The answer's header that holds the recorded URI. Default: host.
@@ -93,6 +111,14 @@ mappings! {
         /// Reach these by TLS only, also where the address has no scheme.
         #[serde(default, deserialize_with = "not_null")]
         scheme: Option<String> = "schema::Https",
+    }
+
+    /// One `identity` or one `target`.
+    struct Block {
+        /// Identity headers, with the values that the service gives them. All must match.
+        identity: Option<Map<AnyValue>> = "Option<Map<String>>",
+        /// A host, or host:port.
+        target: Option<String>,
     }
 
     #[serde(default)]

@@ -29,8 +29,11 @@ mappings! {
         policy: Option<String>,
         /// Applied after the check.
         modify: Option<Modify>,
-        /// `recorded`, the default, or tags that select an outbound.
+        /// `recorded`, the default; `route`, which leaves the routing to Envoy; or tags that select an outbound.
         destination: Option<AnyValue> = "Option<super::schema::Destination>",
+        /// Take an allow with no identity and no target, for `route` or a fixed outbound.
+        #[serde(default)]
+        allow_anonymous: bool,
         /// Weighted destinations, in place of `destination`.
         split: Option<Vec<Branch>>,
         /// The same values of these tags always take the same branch of the split.

@@ -28,6 +28,13 @@ pub enum Https {
 }
 
 #[derive(JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Mode {
+    Enforce,
+    Shadow,
+}
+
+#[derive(JsonSchema)]
 #[serde(untagged)]
 pub enum Methods {
     One(String),
@@ -36,14 +43,15 @@ pub enum Methods {
 
 #[derive(JsonSchema)]
 #[serde(rename_all = "lowercase")]
-pub enum Recorded {
+pub enum NamedDestination {
     Recorded,
+    Route,
 }
 
 #[derive(JsonSchema)]
 #[serde(untagged)]
 pub enum Destination {
-    Recorded(Recorded),
+    Named(NamedDestination),
     Tags(BTreeMap<String, String>),
 }
 

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::proxy::{Client, EPOCH, Pairs};
 use crate::Millis;
-use crate::pipeline::verdict::Answer;
+use crate::pipeline::answer::Answer;
 
 pub const UNIT: &str = "unit.test:8085";
 

@@ -119,8 +119,8 @@ impl Sim {
     }
 
     pub fn respond(&mut self, id: StreamId) {
-        let worker = self.proxy.client(id).worker;
-        self.callback(worker, |worker, proxy| worker.on_response(proxy, id));
+        let Client { worker, extra_response_headers: extra, .. } = *self.proxy.client(id);
+        self.callback(worker, |worker, proxy| worker.on_response(proxy, id, 3 + extra));
     }
 
     pub fn leave(&mut self, id: StreamId) {
@@ -138,7 +138,10 @@ impl Sim {
 
     /// The service answers the open checks, and Envoy times out those that it leaves.
     pub fn settle(&mut self) {
-        for check in self.settled..self.proxy.checks.len() {
+        // An answer can cause another check, which is answered in turn.
+        let mut next = self.settled;
+        while let Some(check) = Some(next).filter(|next| *next < self.checks()) {
+            next += 1;
             let sent = &self.proxy.checks[check];
             let late = || (self.proxy.now >= sent.at + sent.timeout).then(|| local_reply(504));
             if let Some(says) = sent.open.then(|| (self.service)(sent).or_else(late)).flatten() {

@@ -25,6 +25,8 @@ pub struct FakeProxy {
     pub dispatch_fails: Option<Failure>,
     pub metrics: Vec<(String, i64)>,
     pub log: Vec<String>,
+    pub announced: Vec<String>,
+    plugin_data: BTreeMap<String, Vec<u8>>,
     /// The worker whose callback is running, and the outcomes it has given in it.
     pub worker: usize,
     pub outcomes: usize,
@@ -46,6 +48,8 @@ pub struct Client {
     pub address: Option<SocketAddr>,
     pub route_policy: Option<&'static str>,
     pub unit_unreachable: bool,
+    /// Beyond the three of Envoy's own answer.
+    pub extra_response_headers: usize,
     pub outcome: Outcome,
     pub response_headers: Pairs,
     pub response_body: Vec<u8>,
@@ -142,7 +146,8 @@ impl Proxy for FakeProxy {
     fn send_check(&mut self, _: &str, check: &Check, timeout: Millis) -> Result<CheckId, Failure> {
         self.dispatch_fails.map_or(Ok(()), Err)?;
         let line = [(":method", check.method), (":authority", check.authority)];
-        let headers = line.iter().chain(&check.headers);
+        let headers =
+            line.into_iter().chain(check.headers.iter().map(|(name, value)| (*name, &**value)));
         self.checks.push(SentCheck {
             worker: self.worker,
             at: self.now,
@@ -219,5 +224,17 @@ impl Proxy for FakeProxy {
 
     fn warn(&mut self, line: &str) {
         self.log.push(line.into());
+    }
+
+    fn announce(&mut self, line: &str) {
+        self.announced.push(line.into());
+    }
+
+    fn read_plugin_data(&mut self, name: &str) -> Vec<u8> {
+        self.plugin_data.get(name).cloned().unwrap_or_default()
+    }
+
+    fn write_plugin_data(&mut self, name: &str, bytes: &[u8]) {
+        self.plugin_data.insert(name.into(), bytes.into());
     }
 }

@@ -1,0 +1,72 @@
+//! What the access log, Envoy's log and the metrics tell an operator.
+
+use super::sim::*;
+use crate::config;
+
+#[wasm_bindgen_test(unsupported = test)]
+fn the_access_log_has_the_user_the_tags_and_for_a_denial_the_tokens_subject() {
+    let tags = json!({"cuid": {"query": "cuid"}, "note": {"query": "note"}, "a": {"query": "access-token"}, "b": {"query": "jupyterToken"}, "c": {"header": "authorization"}});
+    let mut sim = Sim::with_rule(json!({ "tags": tags }));
+    sim.service_says(allow_user("a b=\u{e9}").and("host", UNIT));
+    sim.ask(
+        from("secret")
+            .with(":path", "/?cuid=7&note=x+user%3D0,y&access-token=secret&jupyterToken=secret"),
+    );
+    let expected = "target=unit.test:8085 user=a%20b%3D%C3%A9 tags=cuid:7,note:x%20user%3D0%2Cy unverified_sub=-";
+    assert_eq!(sim.last().log_fields, format!("rule=only cache=miss reason=- {expected}"));
+
+    sim.service_says(status(403));
+    for cache in ["miss", "hit"] {
+        sim.ask(get(&format!("/?cuid=8&note={0}&access-token={0}", jwt(60_000))));
+        let expected = "reason=denied target=- user=- tags=cuid:8,note:*** unverified_sub=someone";
+        assert_eq!(sim.last().log_fields, format!("rule=only cache={cache} {expected}"));
+    }
+}
+
+#[wasm_bindgen_test(unsupported = test)]
+fn an_unreachable_unit_is_counted_and_named() {
+    let mut sim = Sim::new(json!({}));
+    sim.ask(get("/"));
+    (0..3).for_each(|_| _ = sim.ask(Client { unit_unreachable: true, ..get("/") }));
+    assert!(sim.last().log_fields.contains(&format!("reason=unit-unreachable target={UNIT}")));
+    assert_eq!((sim.metric("units.unreachable"), sim.proxy.log.len()), (3, 1));
+    assert!(sim.proxy.log[0].contains(UNIT));
+}
+
+#[wasm_bindgen_test(unsupported = test)]
+fn so_is_one_whose_route_adds_headers_from_the_next_tick_on() {
+    let mut sim = Sim::new(json!({}));
+    let with_five =
+        |unit_unreachable| Client { unit_unreachable, extra_response_headers: 2, ..get("/") };
+    sim.ask(with_five(false));
+    sim.advance(100);
+    for unreachable in [true, false, true] {
+        sim.ask(with_five(unreachable));
+    }
+    assert_eq!(sim.metric("units.unreachable"), 2);
+}
+
+#[wasm_bindgen_test(unsupported = test)]
+fn the_version_and_the_configuration_are_logged_once_and_shown_in_a_gauge() {
+    let mut sim = Sim::new(json!({}));
+    sim.advance(1000);
+    let fingerprint = config::load(&configuration(json!({}))).unwrap().fingerprint;
+    let version = env!("CARGO_PKG_VERSION");
+    assert_eq!(
+        sim.proxy.announced,
+        [format!("running version {version} with configuration {fingerprint}, in enforce mode")]
+    );
+    assert_eq!(
+        sim.metric(&format!("info.version.{}.config.{fingerprint}", version.replace('.', "_"))),
+        2
+    );
+}
+
+#[wasm_bindgen_test(unsupported = test)]
+fn a_fingerprint_follows_the_content_and_not_the_layout() {
+    let of = |json: &str| config::load(json.as_bytes()).unwrap().fingerprint;
+    let clean = r#"{"accessControl":{"cluster":"a"},"targets":{"allow":[{"host":"*"}]}}"#;
+    let reordered = "\u{feff}{ \"targets\": {\"allow\": [{\"host\": \"*\"}]},\r\n \"accessControl\": {\"cluster\": \"a\"} }";
+    assert_eq!(of(clean), of(reordered));
+    assert_ne!(of(clean), of(&clean.replace("\"a\"", "\"b\"")));
+}
