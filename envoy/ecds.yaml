@@ -29,6 +29,7 @@ resources:
                 "allow": [{"host": "*.svc.cluster.local"}],
                 "schemeHeader": "x-cu-scheme"
               },
+              "defaults": {"timeout": "10s"},
               "rules": [
                 {
                   "name": "download",

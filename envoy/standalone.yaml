@@ -13,9 +13,11 @@ admin:
 # A module's metrics have no labels, so these cut them out of the name for Prometheus.
 stats_config:
   stats_tags:
-    - {tag_name: rule, regex: '^wasmcustom\.cu_router\.requests(\.rule\.([^.]+))'}
-    - {tag_name: outcome, regex: '^wasmcustom\.cu_router\.requests\.rule\.[^.]+(\.outcome\.([^.]+))$'}
+    - {tag_name: rule, regex: '^wasmcustom\.cu_router\.(?:requests|shadow)(\.rule\.([^.]+))'}
+    - {tag_name: outcome, regex: '^wasmcustom\.cu_router\.(?:requests|shadow)\.rule\.[^.]+(\.outcome\.([^.]+))$'}
     - {tag_name: cluster, regex: '^wasmcustom\.cu_router\.access_control\.failing(\.cluster\.([^.]+))'}
+    - {tag_name: version, regex: '^wasmcustom\.cu_router\.info(\.version\.([^.]+))'}
+    - {tag_name: config, regex: '^wasmcustom\.cu_router\.info\.version\.[^.]+(\.config\.([^.]+))$'}
     - {tag_name: cause, regex: '^wasmcustom\.cu_router\..*(\.cause\.([^.]+))$'}
 
 overload_manager:
@@ -60,7 +62,7 @@ static_resources:
                       "@type": type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
                       log_format:
                         text_format_source:
-                          inline_string: "%START_TIME% %REQ(:METHOD)% %PATH(NQ:PATH)% %PROTOCOL% status=%RESPONSE_CODE% flags=%RESPONSE_FLAGS% ms=%DURATION% id=%REQ(X-REQUEST-ID)% %FILTER_STATE(wasm.cu_router:PLAIN)%\n"
+                          inline_string: "%START_TIME% %REQ(:METHOD)% %PATH(NQ:PATH)% %PROTOCOL% status=%RESPONSE_CODE% flags=%RESPONSE_FLAGS% ms=%DURATION% id=%REQ(X-REQUEST-ID)% %FILTER_STATE(wasm.cu_router:PLAIN)% client=%DOWNSTREAM_REMOTE_ADDRESS_WITHOUT_PORT%\n"
 
                 route_config:
                   virtual_hosts:
@@ -109,6 +111,7 @@ static_resources:
                                 "allow": [{"host": "*.svc.cluster.local"}],
                                 "schemeHeader": "x-cu-scheme"
                               },
+                              "defaults": {"timeout": "10s"},
                               "rules": [
                                 {
                                   "name": "download",

@@ -2,7 +2,9 @@
 #
 # `cacheBy` states that the service's answer depends on nothing else in the path and query. So
 # each rule that has it matches only requests that the service reads the same way, and the order
-# of the rules matters. `cu-router explain` shows what happens to any request.
+# of the rules matters. `cacheAs` lets those rules share one allow for each user and unit, whatever
+# the method, so they list the methods that the service checks: it answers OPTIONS and PATCH otherwise.
+# `cu-router explain` shows what happens to any request.
 accessControl:
   cluster: access-control
 
@@ -11,28 +13,30 @@ targets:
     - {host: "*.texera-workflow-computing-unit-pool.svc.cluster.local", ports: [8085]}
     - {host: "*.texera-jupyter-pool.svc.cluster.local", ports: [8888]}
 
-rules:
-  # The service refuses a path with a line terminator, a NUL or an empty segment, whatever the unit.
-  # These come first so that a cached allow does not answer for such a path. It still can where the
-  # oddity is not percent-encoded, as with a raw brace, but only for a caller who may reach that unit.
-  - {name: line-feed, match: {path: {contains: "%0A"}}}
-  - {name: carriage-return, match: {path: {contains: "%0D"}}}
-  - {name: next-line, match: {path: {contains: "%C2%85"}}}
-  - {name: line-separator, match: {path: {contains: "%E2%80%A8"}}}
-  - {name: paragraph-separator, match: {path: {contains: "%E2%80%A9"}}}
-  - {name: nul, match: {path: {contains: "%00"}}}
-  - {name: empty-segment, match: {path: {contains: "//"}}}
-  - {name: parameters-only-segment, match: {path: {contains: "/;"}}}
+defaults:
+  # As long as Texera's own ext_authz waits, which a service that has just started may need.
+  timeout: 10s
+  # Equal, so that an open socket's rechecks keep its user's verdict fresh. A revocation then takes
+  # up to 30 s, for requests and sockets alike.
+  allowFor: 30s
+  recheckEvery: 30s
 
+rules:
   - name: workflow-socket
-    match: {path: {exact: /wsapi/workflow-websocket}}
+    match:
+      method: [GET, HEAD, POST, PUT, DELETE]
+      path: {exact: /wsapi/workflow-websocket}
     tags: {cuid: {query: cuid}}
     cacheBy: [cuid]
+    cacheAs: unit
 
   - name: statistics
-    match: {path: {template: "/api/executions/{wid:number}/stats/{eid:number}"}}
+    match:
+      method: [GET, HEAD, POST, PUT, DELETE]
+      path: {template: "/api/executions/{wid:number}/stats/{eid:number}"}
     tags: {cuid: {query: cuid}}
     cacheBy: [cuid]
+    cacheAs: unit
 
   # A browser form, whose token is in the body alone.
   # Needs `allow_on_headers_stop_iteration: true` on Envoy's Wasm plugin.
@@ -42,35 +46,53 @@ rules:
     forwardBody: {maxBytes: 32768}
 
   - name: export
-    match: {path: {prefix: /api/executions/result/export}}
+    match:
+      method: [GET, HEAD, POST, PUT, DELETE]
+      path: {prefix: /api/executions/result/export}
     tags: {cuid: {query: cuid}}
     cacheBy: [cuid]
+    cacheAs: unit
 
   # These two name the unit in the path. A `cuid` in the query must agree with it.
   - name: delete-environments
-    match: {path: {template: "/api/pve/pves/{cuid:number}"}}
+    match:
+      method: [GET, HEAD, POST, PUT, DELETE]
+      path: {template: "/api/pve/pves/{cuid:number}"}
     tags: {cuid: {query: cuid}}
     cacheBy: [cuid]
+    cacheAs: unit
 
   - name: delete-package
-    match: {path: {template: "/api/pve/{cuid:number}/{environment}/packages/{package}"}}
+    match:
+      method: [GET, HEAD, POST, PUT, DELETE]
+      path: {template: "/api/pve/{cuid:number}/{environment}/packages/{package}"}
     tags: {cuid: {query: cuid}}
     cacheBy: [cuid]
+    cacheAs: unit
 
   - name: environments
-    match: {path: {prefix: /api/pve}}
+    match:
+      method: [GET, HEAD, POST, PUT, DELETE]
+      path: {prefix: /api/pve}
     tags: {cuid: {query: cuid}}
     cacheBy: [cuid]
+    cacheAs: unit
 
   - name: install-socket
-    match: {path: {prefix: /wsapi/pve}}
+    match:
+      method: [GET, HEAD, POST, PUT, DELETE]
+      path: {prefix: /wsapi/pve}
     tags: {cuid: {query: cuid}}
     cacheBy: [cuid]
+    cacheAs: unit
 
   - name: environments-short-path
-    match: {path: {prefix: /pve}}
+    match:
+      method: [GET, HEAD, POST, PUT, DELETE]
+      path: {prefix: /pve}
     tags: {cuid: {query: cuid}}
     cacheBy: [cuid]
+    cacheAs: unit
 
   # The service takes any path that contains one of these for a unit's. One that predates Jupyter does
   # so even under /jupyter, so these come first, and are keyed on the whole path.

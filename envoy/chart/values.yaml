@@ -107,51 +107,69 @@ config:
     allow:
       - {host: "*.texera-workflow-computing-unit-pool.svc.cluster.local", ports: [8085]}
       - {host: "*.texera-jupyter-pool.svc.cluster.local", ports: [8888]}
+  # A revocation takes up to 30 s. `allowFor: 10s` makes that 10 s for new requests.
+  defaults: {timeout: 10s, allowFor: 30s, recheckEvery: 30s}
   rules:
-    - {name: line-feed, match: {path: {contains: "%0A"}}}
-    - {name: carriage-return, match: {path: {contains: "%0D"}}}
-    - {name: next-line, match: {path: {contains: "%C2%85"}}}
-    - {name: line-separator, match: {path: {contains: "%E2%80%A8"}}}
-    - {name: paragraph-separator, match: {path: {contains: "%E2%80%A9"}}}
-    - {name: nul, match: {path: {contains: "%00"}}}
-    - {name: empty-segment, match: {path: {contains: "//"}}}
-    - {name: parameters-only-segment, match: {path: {contains: "/;"}}}
     - name: workflow-socket
-      match: {path: {exact: /wsapi/workflow-websocket}}
+      match:
+        method: [GET, HEAD, POST, PUT, DELETE]
+        path: {exact: /wsapi/workflow-websocket}
       tags: {cuid: {query: cuid}}
       cacheBy: [cuid]
+      cacheAs: unit
     - name: statistics
-      match: {path: {template: "/api/executions/{wid:number}/stats/{eid:number}"}}
+      match:
+        method: [GET, HEAD, POST, PUT, DELETE]
+        path: {template: "/api/executions/{wid:number}/stats/{eid:number}"}
       tags: {cuid: {query: cuid}}
       cacheBy: [cuid]
+      cacheAs: unit
     - name: download
       match: {method: POST, path: {exact: /api/executions/result/export/local}}
       tags: {cuid: {query: cuid}}
       forwardBody: {maxBytes: 32768}
     - name: export
-      match: {path: {prefix: /api/executions/result/export}}
+      match:
+        method: [GET, HEAD, POST, PUT, DELETE]
+        path: {prefix: /api/executions/result/export}
       tags: {cuid: {query: cuid}}
       cacheBy: [cuid]
+      cacheAs: unit
     - name: delete-environments
-      match: {path: {template: "/api/pve/pves/{cuid:number}"}}
+      match:
+        method: [GET, HEAD, POST, PUT, DELETE]
+        path: {template: "/api/pve/pves/{cuid:number}"}
       tags: {cuid: {query: cuid}}
       cacheBy: [cuid]
+      cacheAs: unit
     - name: delete-package
-      match: {path: {template: "/api/pve/{cuid:number}/{environment}/packages/{package}"}}
+      match:
+        method: [GET, HEAD, POST, PUT, DELETE]
+        path: {template: "/api/pve/{cuid:number}/{environment}/packages/{package}"}
       tags: {cuid: {query: cuid}}
       cacheBy: [cuid]
+      cacheAs: unit
     - name: environments
-      match: {path: {prefix: /api/pve}}
+      match:
+        method: [GET, HEAD, POST, PUT, DELETE]
+        path: {prefix: /api/pve}
       tags: {cuid: {query: cuid}}
       cacheBy: [cuid]
+      cacheAs: unit
     - name: install-socket
-      match: {path: {prefix: /wsapi/pve}}
+      match:
+        method: [GET, HEAD, POST, PUT, DELETE]
+        path: {prefix: /wsapi/pve}
       tags: {cuid: {query: cuid}}
       cacheBy: [cuid]
+      cacheAs: unit
     - name: environments-short-path
-      match: {path: {prefix: /pve}}
+      match:
+        method: [GET, HEAD, POST, PUT, DELETE]
+        path: {prefix: /pve}
       tags: {cuid: {query: cuid}}
       cacheBy: [cuid]
+      cacheAs: unit
     - name: other-socket
       match: {path: {contains: /wsapi/workflow-websocket}}
       tags: {cuid: {query: cuid}}

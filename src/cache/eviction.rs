@@ -33,7 +33,9 @@ pub fn place(entries: &mut Vec<Entry>, ways: usize, new: Entry, now: Millis) -> 
     let worth = |entry: &Entry| {
         let kind = entry.verdict.kind;
         let held = entries.iter().chain([&new]).filter(|other| other.verdict.kind == kind).count();
-        (entry.is_useful(now), rank(kind), Reverse(held), entry.reused, entry.verdict.checked_at)
+        let is_anothers = kind != new.verdict.kind || kind == VerdictKind::AnonymousAllow;
+        let claim = (entry.is_useful(now), entry.allows(), is_anothers, rank(kind), Reverse(held));
+        (claim, entry.reused, entry.verdict.checked_at)
     };
     let victim = entries.iter().enumerate().min_by_key(|(_, entry)| worth(entry));
     let Some(victim) = victim.map(|(index, _)| index).and_then(|index| entries.get_mut(index))
@@ -54,6 +56,7 @@ pub fn place(entries: &mut Vec<Entry>, ways: usize, new: Entry, now: Millis) -> 
     placement
 }
 
+/// All users rank the same.
 fn rank(kind: VerdictKind) -> VerdictKind {
     kind.min(VerdictKind::Allow(0))
 }

@@ -50,7 +50,7 @@ impl Request {
             |byte: u8| byte.is_ascii_alphanumeric() || b"/-_.%~!$&'()*+,;=:@".contains(&byte);
         let breaks = ["%0", "%1", "%7F", "%C2%85", "%E2%80%A8", "%E2%80%A9"];
         self.path.bytes().all(is_plain)
-            && !self.path.contains("//")
+            && !self.path.as_bytes().windows(2).any(|pair| matches!(pair, b"//" | b"/;"))
             && !(self.path.contains('%') && breaks.iter().any(|escape| self.path.contains(escape)))
     }
 

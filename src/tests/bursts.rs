@@ -61,7 +61,7 @@ fn the_bytes_held_for_open_streams_are_bounded() {
         let id = sim.open(get("/").with("padding", vec![0; PADDING]));
         sim.proxy.client(id).headers.clear();
     }
-    assert_eq!((sim.count(Forwarded), sim.last().outcome), (9, OVERLOADED));
+    assert_eq!((sim.count(Forwarded), sim.last().outcome), (8, OVERLOADED));
     (0..2).for_each(|id| sim.leave(id));
     assert_eq!(sim.ask(get("/").with("padding", vec![0; PADDING])), Forwarded);
 }

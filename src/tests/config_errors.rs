@@ -20,7 +20,7 @@ fn check(table: &str, wrap: impl Fn(Value) -> Value) {
 #[wasm_bindgen_test(unsupported = test)]
 fn an_error_gives_the_field_the_value_and_the_hint() {
     let table = r#"
-        {"acessControl": {}} => acessControl: unknown field `acessControl`…use one of `accessControl`
+        {"acessControl": {}} => acessControl: unknown field `acessControl`…`accessControl`, `targets`
         {"accessControl": {}} => accessControl: missing field `cluster`…add it
         {"accessControl": {"cluster": 5}} => accessControl.cluster: invalid type: integer `5`…in quotes
         {"accessControl": {"cluster": "a\nb"}} => accessControl.cluster: "a\nb"…one line

@@ -91,8 +91,16 @@ fn a_path_that_servers_may_read_differently_shares_no_allow() {
         assert_eq!((sim.ask(get(path)), sim.checks()), (Forwarded, 1), "{path}");
     }
     sim.service_says(status(403));
-    for path in ["/7/a%0Ab", "/7/a%0d", "/7/%c2%85", "/7/%E2%80%A8", "/7//a", "/7/{a}", "/7/\u{e9}"]
-    {
+    for path in [
+        "/7/a%0Ab",
+        "/7/a%0d",
+        "/7/%c2%85",
+        "/7/%E2%80%A8",
+        "/7//a",
+        "/7/;a/b",
+        "/7/{a}",
+        "/7/\u{e9}",
+    ] {
         assert_eq!(sim.ask(get(path)), DENIED, "{path}");
     }
 }

@@ -1,6 +1,7 @@
 //! Many requests that wait for a verdict at once.
 
 use std::iter::repeat_n;
+use std::sync::Arc;
 
 use tokio::task::JoinSet;
 
@@ -86,20 +87,27 @@ async fn thousands_of_waiters_get_503_when_the_check_times_out_though_the_first_
     stack.eventually(&statistics(1, 1), ALLOWED).await;
 }
 
-/// Sends ten more calls than one worker has room for, all of them to be denied.
+/// Sends ten more calls than one worker has room for from one address, all of them to be denied.
 async fn ten_too_many(room: usize, call: impl Fn(usize) -> Call) {
     let stack = launch(config(json!({})), |_| {}, |launch| launch.workers(1)).await;
     stack.expect(&statistics(1, 1), ALLOWED).await;
     stack.service.hold();
 
-    let mut replies = stack.burst((0..room + 10).map(call)).await;
+    // The excess goes over the last connection, as a new one would be given a little room of its own.
+    let mut replies = stack.burst((0..room - 20).map(&call)).await;
+    stack.until_active(room as u64 - 20).await;
+    let connection = Arc::new(Connection::http2(stack.addr()).await);
+    for call in (room - 20..room + 10).map(call) {
+        let connection = connection.clone();
+        replies.spawn(async move { connection.send(&call).await });
+    }
     for _ in 0..10 {
         let reply = replies.join_next().await.unwrap().unwrap();
         assert_eq!(reply.outcome(), OVERLOADED);
         assert!(reply.header("retry-after").is_some());
     }
 
-    // A cached verdict needs no room, and the room comes back.
+    // A cached verdict needs none of that room, and the room comes back.
     stack.expect(&statistics(1, 1), ALLOWED).await;
     stack.service.release();
     expect_all(replies, room, DENIED).await;
@@ -107,17 +115,17 @@ async fn ten_too_many(room: usize, call: impl Fn(usize) -> Call) {
 }
 
 #[tokio::test]
-async fn past_1024_pending_checks_the_answer_is_overloaded() {
+async fn past_1024_pending_checks_from_one_address_the_answer_is_overloaded() {
     ten_too_many(1024, |n| Call::get(format!("/pve/{n}"))).await;
 }
 
 #[tokio::test]
-async fn past_8192_waiting_requests_the_answer_is_overloaded() {
+async fn past_8192_waiting_requests_from_one_address_the_answer_is_overloaded() {
     ten_too_many(8192, |_| Call::get("/pve")).await;
 }
 
 #[tokio::test]
-async fn past_256_mib_of_held_requests_the_answer_is_overloaded() {
+async fn past_128_mib_of_held_requests_from_one_address_the_answer_is_overloaded() {
     let rules = json!({"rules": [{"name": "forms", "forwardBody": {"maxBytes": 1 << 20}}]});
     let roomy =
         |b: &mut Standalone| b.listener()["per_connection_buffer_limit_bytes"] = json!(2 << 20);
@@ -129,9 +137,9 @@ async fn past_256_mib_of_held_requests_the_answer_is_overloaded() {
     ]
     .concat();
 
-    // With its headers, the 256th does not fit.
+    // With its headers, the 128th does not fit.
     let mut held = Vec::new();
-    for shared in 0..255 {
+    for shared in 0..127 {
         held.push(Raw::send(stack.addr(), &request).await);
         stack.envoy.until_metric("checks.shared", shared).await;
     }

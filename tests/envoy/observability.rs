@@ -5,7 +5,7 @@ use crate::harness::*;
 /// A miss, a hit, a denial, a refused target and a request that no rule takes.
 async fn start_with_traffic() -> Stack {
     let stack =
-        start(json!({"rules": [{"name": "units", "match": {"path": {"prefix": "/api"}}}]})).await;
+        start(json!({"rules": [{"name": "units", "match": {"path": {"prefix": "/api"}}, "tags": {"cuid": {"query": "cuid"}}}]})).await;
     let refused = stack.recorded_as(stack.name("elsewhere.test", &stack.units[1]));
     for call in [statistics(1, 1), statistics(1, 1), statistics(1, 2), refused, Call::get("/")] {
         stack.send(&call).await;
@@ -61,9 +61,15 @@ async fn the_access_log_shows_the_rule_the_cache_outcome_the_reason_and_the_targ
         ("status=404", "rule=- cache=- reason=no-rule target=-".into()),
     ] {
         assert!(
-            log.lines().any(|line| line.contains(status) && line.ends_with(&ending)),
+            log.lines()
+                .any(|line| line.contains(status) && line.contains(&format!("{ending} user="))),
             "{ending}\n{log}"
         );
+    }
+    for ending in
+        ["user=1 tags=cuid:1 unverified_sub=-", "user=- tags=cuid:2 unverified_sub=user-1"]
+    {
+        assert!(log.contains(&format!(" {ending} client=127.0.0.1\n")), "{ending}\n{log}");
     }
 }
 
