@@ -70,6 +70,7 @@ traffic:
       requestTimeout: 6h
       # A rebuilt Jupyter pod keeps its name, and a pooled connection to the old address would hang.
       connectionIdleTimeout: 30s
+  # On Envoy Gateway 1.7, set this to null: with it, an allowed request goes to the client's own Host.
   dns:
     # How long a name that did not resolve stays failed, as a new pod's does at first.
     dnsRefreshRate: 2s

@@ -83,6 +83,20 @@ async fn nor_on_a_connection_from_before_the_install() {
 }
 
 #[tokio::test]
+async fn dns_settings_are_refused_where_an_allowed_request_would_follow_its_own_host() {
+    let site = Site::start(Plan::default()).await;
+    let dns = r#"traffic.dns={"dnsRefreshRate":"2s"}"#;
+    let affected = version() == Version::V1_7;
+
+    let install = site.helm("install --dry-run=server", &[dns]).await;
+    assert_eq!(install.is_err_and(|it| it.contains("set traffic.dns to null")), affected);
+
+    site.deploy(&[dns, "proxies.check=false"]).await;
+    let reached = site.send(&site.statistics().host(unit_address(2))).await.echo().unit;
+    assert_eq!(reached, if affected { "unit-2" } else { "unit-1" });
+}
+
+#[tokio::test]
 async fn where_underscores_are_allowed_the_lock_needs_the_header_removed_early() {
     let site = Site::start(Plan::default()).await;
     site.deploy(&[]).await;

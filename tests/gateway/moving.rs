@@ -1,9 +1,9 @@
 //! The commands of docs/texera.md, in order, under traffic on two proxies.
 
-use crate::harness::{Plan, Site, Tally, Traffic, chart, manual};
+use crate::harness::{Plan, Site, Tally, Traffic, Version, chart, manual, version};
 
-/// Long enough for a request to outlast the loading of the module on a busy machine.
-const DRAIN: u32 = 15;
+/// The time that Envoy takes to compile the module seems to count against it, so a busy machine needs this much.
+const DRAIN: u32 = 30;
 
 fn commands(heading: &str) -> Vec<String> {
     manual::blocks("texera.md", heading, "sh")
@@ -36,14 +36,16 @@ async fn step(site: &Site, name: &str, commands: &str) -> Tally {
 
 #[tokio::test]
 async fn texera_moves_over_changes_and_moves_back_at_the_cost_that_the_manual_gives() {
-    let mut site =
-        Site::start(Plan { start_v8: false, proxies: 2, drain_seconds: DRAIN, ..Plan::default() })
-            .await;
+    let plan = Plan { start_v8: false, certificate: true, proxies: 2, ..Plan::default() };
+    let mut site = Site::start(Plan { drain_seconds: DRAIN, ..plan }).await;
     for block in commands("Prepare the proxies") {
         site.shell(&block).await.unwrap();
     }
     site.replace_proxies().await;
     site.shell(&commands("write your values")[1]).await.unwrap();
+    if version() == Version::V1_7 {
+        site.shell("echo 'traffic: {dns: null}' >> values.yaml").await.unwrap();
+    }
 
     let install = "Install it as a trial";
     assert_eq!(step(&site, install, &commands(install)[0]).await.by_cu_router, 0);

@@ -114,6 +114,10 @@ async fn the_manuals_patch_gives_the_units_a_dns_cache_of_their_own() {
     let to_loopback = site.unit_at(3, site.name(&pod_name(3), beside_envoy.addr()));
     assert_eq!(site.send(&to_loopback).await.status, 200, "the guard sees only the name");
 
+    if version() == Version::V1_7 {
+        // The manual rules the patch out there.
+        return;
+    }
     let mut patch = manual::blocks("security.md", "Filtering resolved addresses", "yaml").remove(0);
     if version() != Version::V1_9 {
         patch.truncate(patch.find("resolved_address_filter").unwrap());

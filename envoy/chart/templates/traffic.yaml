@@ -16,7 +16,7 @@ spec:
   targetRefs:
     - {group: gateway.networking.k8s.io, kind: HTTPRoute, name: {{ quote .Release.Name }}, sectionName: entry}
   circuitBreaker: {maxConnections: 0, maxParallelRequests: 0, maxPendingRequests: 0}
-  {{- /* The DNS settings name that filter, so they must be the same for all rules. */}}
+  {{- /* With `dns`, 1.7 names that filter after the policy, and the other rules lose their rewrite. So there it must be unset. */}}
   {{- with omit (.Values.traffic | default dict) "circuitBreaker" }}
   {{- toYaml . | nindent 2 }}
   {{- end }}

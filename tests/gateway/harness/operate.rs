@@ -9,7 +9,7 @@ use testbed::{Authority, Call, root};
 
 use super::cluster::{KINDS, SYSTEM};
 use super::texera::tls_secret;
-use super::{Proxy, Site, chart, eventually, items, text};
+use super::{Proxy, Site, Version, chart, eventually, items, text, version};
 
 impl Site {
     /// Installs or upgrades the chart with these values, and waits until the proxies have it.
@@ -22,7 +22,8 @@ impl Site {
     /// [`chart::helm`] in the site's namespace, with the built image unless the values name another.
     pub async fn helm(&self, verb: &str, values: &[&str]) -> Result<String, String> {
         let image = chart::image(&self.registry.image);
-        let values = [&[image.as_str()], values].concat();
+        let needed = (version() == Version::V1_7).then_some("traffic.dns=null");
+        let values = [&[image.as_str()], needed.as_slice(), values].concat();
         self.cluster.run(chart::helm(verb, self.plan.namespace, &values)).await
     }
 

@@ -37,6 +37,7 @@ pub struct Traffic {
 }
 
 impl Traffic {
+    /// The first proxy gets HTTPS, if the site has a certificate.
     pub async fn start(site: &Site) -> Self {
         let mut traffic = Self {
             report: Arc::default(),
@@ -44,14 +45,16 @@ impl Traffic {
             clients: JoinSet::new(),
             sockets: Vec::new(),
         };
-        for proxy in &site.proxies {
+        for (index, proxy) in site.proxies.iter().enumerate() {
+            let secure = site.plan.certificate && index == 0;
+            let listener = if secure { site.https().await } else { proxy.http() };
             for trial in [false, true] {
                 let mark =
                     |call: Call| if trial { call.header("x-try", "cu-router") } else { call };
                 let handshake = mark(site.workflow_socket());
-                traffic.sockets.push(Socket::open(proxy.http(), &handshake).await.unwrap());
+                traffic.sockets.push(Socket::open(listener, &handshake).await.unwrap());
                 let client = Client {
-                    proxy: proxy.http(),
+                    listener,
                     trial,
                     requests: [site.statistics(), Call::get("/jupyter/1/lab")].map(mark),
                     handshake,
@@ -94,7 +97,7 @@ fn unauthorized(site: &Site) -> [Call; 4] {
 }
 
 struct Client {
-    proxy: SocketAddr,
+    listener: SocketAddr,
     trial: bool,
     requests: [Call; 2],
     handshake: Call,
@@ -108,12 +111,12 @@ impl Client {
             // So that the last round is wholly after the change.
             let last = stopping.load(SeqCst);
             for call in &self.requests {
-                let reply = call.send(self.proxy).await;
+                let reply = call.send(self.listener).await;
                 self.count(if reply.status == 200 { Ok(reply.echo()) } else { Err(reply.status) });
             }
-            let socket = Socket::open(self.proxy, &self.handshake).await;
+            let socket = Socket::open(self.listener, &self.handshake).await;
             self.count(socket.map(|it| it.echo).map_err(|refusal| refusal.status));
-            assert!(unauthorized.send(self.proxy).await.status >= 400, "{unauthorized:?}");
+            assert!(unauthorized.send(self.listener).await.status >= 400, "{unauthorized:?}");
             if last {
                 return;
             }
