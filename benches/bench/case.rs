@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use testbed::serde_json::{Value, json};
-use testbed::{Call, Connection};
+use testbed::{Call, Connection, pod_name};
 
 use crate::exchange::{Exchange, UNIT_PORT, user};
 use crate::setup::Setup;
@@ -19,6 +19,10 @@ pub enum Case {
     Rules10,
     #[value(name = "rules-100")]
     Rules100,
+    /// A hit, with a thousand identities and a thousand targets blocked.
+    Block,
+    /// A hit in shadow mode, on the floor's route.
+    Shadow,
 }
 
 impl Case {
@@ -31,6 +35,8 @@ impl Case {
             Self::Miss => "cu-router, miss",
             Self::Rules10 => "cu-router, 10 rules",
             Self::Rules100 => "cu-router, 100 rules",
+            Self::Block => "cu-router, hit with 2,000 entries in `block`",
+            Self::Shadow => "cu-router, hit in shadow mode",
         }
     }
 
@@ -40,6 +46,8 @@ impl Case {
             Self::Lua => Setup::Lua,
             Self::ExtAuthz => Setup::ExtAuthz,
             Self::Hit | Self::Miss => Setup::texera().lasting(),
+            Self::Block => Setup::texera().lasting().with("block", many_blocks()),
+            Self::Shadow => Setup::texera().lasting().with("mode", "shadow".into()),
             Self::Rules10 => Setup::CuRouter(many_rules(10)).lasting(),
             Self::Rules100 => Setup::CuRouter(many_rules(100)).lasting(),
         }
@@ -104,4 +112,10 @@ fn many_rules(count: usize) -> Value {
     configuration["rules"] = json!(rules);
     configuration["outbounds"] = json!(outbounds);
     configuration
+}
+
+fn many_blocks() -> Value {
+    let entries =
+        |n| [json!({"identity": {"x-user-id": format!("{n}")}}), json!({"target": pod_name(n)})];
+    (1001..=2000).flat_map(entries).collect()
 }

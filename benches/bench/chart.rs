@@ -1,8 +1,8 @@
 //! Draws the results as bars. The colours read on a light page and on a dark one.
 
 const WIDTH: u32 = 720;
-const BARS_FROM: f64 = 130.0;
-const LONGEST_BAR: f64 = 520.0;
+const BARS_FROM: f64 = 150.0;
+const LONGEST_BAR: f64 = 500.0;
 const ROW: u32 = 24;
 const INK: &str = "#737d8a";
 const OURS: &str = "#2f81f7";
@@ -26,7 +26,8 @@ impl Bar {
 
     fn draw(&self, scale: f64, baseline: u32) -> String {
         let Self { label, value, range } = self;
-        let colour = if label.starts_with("cu-router") { OURS } else { OTHERS };
+        let colour =
+            if ["Floor", "Lua cache", "ext_authz"].contains(label) { OTHERS } else { OURS };
         let (top, middle, length) = (baseline - 13, baseline - 5, value * scale);
         let (label_x, value_x) = (BARS_FROM - 10.0, BARS_FROM + self.reach() * scale + 8.0);
         let line = range.map_or(String::new(), |(low, high)| {

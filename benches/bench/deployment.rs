@@ -57,7 +57,7 @@ impl Deployment {
 
     /// The exchange as this set-up needs it: with no filter, the client must name the unit, and is user 1.
     pub fn fit(&self, mut exchange: Exchange) -> Exchange {
-        if let Setup::Floor = self.setup {
+        if self.setup.leaves_requests_alone() {
             exchange.call.host = exchange.target.clone();
             exchange.caller = Some(user(1));
         }

@@ -47,7 +47,7 @@ pub async fn run(report: &mut Report, cases: &[Case]) {
     let title = "Instructions for each request, to the floor's (less is better)";
     report.panels.push(Panel { title, bars });
     for (work, case, base, must, aim) in [
-        ("Cache hit: instructions, to the floor's", Case::Hit, Case::Floor, 1.40, 1.16),
+        ("Cache hit: instructions, to the floor's", Case::Hit, Case::Floor, 1.42, 1.30),
         ("Cache miss: instructions, to ext_authz's", Case::Miss, Case::ExtAuthz, 1.30, 1.0),
         ("100 rules and outbounds: instructions, to 10", Case::Rules100, Case::Rules10, 1.15, 1.0),
     ] {

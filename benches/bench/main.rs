@@ -14,6 +14,7 @@ mod requests;
 mod rounds;
 mod session;
 mod setup;
+mod worst;
 
 use std::time::Instant;
 
@@ -47,6 +48,8 @@ enum Section {
     Messages,
     /// One worker against two
     Scaling,
+    /// The most that one long URL costs
+    Worst,
     /// Size, time to start and memory
     Footprint,
 }
@@ -64,6 +67,7 @@ impl Section {
             Self::Mix => mix::run(report).await,
             Self::Messages => messages::run(report).await,
             Self::Scaling => requests::scaling(report).await,
+            Self::Worst => worst::run(report).await,
             Self::Footprint => footprint::run(report).await,
         }
         eprintln!("That took {:.0?}, and every answer was right.", began.elapsed());
@@ -86,7 +90,9 @@ async fn main() {
     }
     use Section::*;
     report.describe_machine();
-    for section in [Instructions { cases: Vec::new() }, Speed, Mix, Messages, Scaling, Footprint] {
+    for section in
+        [Instructions { cases: Vec::new() }, Speed, Mix, Messages, Scaling, Worst, Footprint]
+    {
         section.run(&mut report).await;
     }
     report.judge();

@@ -45,10 +45,7 @@ impl Report {
         head: [&str; N],
         rows: impl IntoIterator<Item = [String; N]>,
     ) {
-        let mut text = format!("| {} |\n|---|{}\n", head.join(" | "), "--:|".repeat(N - 1));
-        text.extend(rows.into_iter().map(|row| format!("| {} |\n", row.join(" | "))));
-        println!("\n{text}");
-        self.tables.push((name, text));
+        self.tables.push((name, print_table(head, rows)));
     }
 
     pub fn describe_machine(&mut self) {
@@ -81,12 +78,23 @@ impl Report {
         eprintln!("Wrote docs/performance.md and docs/performance.svg");
     }
 
-    pub fn judge(&mut self) {
+    /// Prints the goals, which are for whoever tunes the module and stay out of the manual.
+    pub fn judge(&self) {
         let rows: Vec<_> = self.goals.iter().map(Goal::row).collect();
         if !rows.is_empty() {
-            self.table("goals", ["Work", "Measured", "Must reach", "Aim", "Result"], rows);
+            print_table(["Work", "Measured", "Must reach", "Aim", "Result"], rows);
         }
     }
+}
+
+fn print_table<const N: usize>(
+    head: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+) -> String {
+    let mut text = format!("| {} |\n|---|{}\n", head.join(" | "), "--:|".repeat(N - 1));
+    text.extend(rows.into_iter().map(|row| format!("| {} |\n", row.join(" | "))));
+    println!("\n{text}");
+    text
 }
 
 /// `196,000`

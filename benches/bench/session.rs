@@ -27,6 +27,11 @@ pub enum Kind {
     Refused,
 }
 
+/// One user in twenty.
+pub fn is_refused(user: u32) -> bool {
+    user.is_multiple_of(20)
+}
+
 pub struct Session<'a> {
     deployment: &'a Deployment,
     user: User,
@@ -46,20 +51,16 @@ impl<'a> Session<'a> {
         }
     }
 
-    /// One user in twenty is refused. One in five also opens Jupyter.
-    pub async fn run(self, only_jupyter: bool) -> Vec<(Kind, Duration)> {
+    /// One user in five also opens Jupyter.
+    pub async fn run(self) -> Vec<(Kind, Duration)> {
         let mut random = Rng::with_seed(self.user.id.into());
-        if !self.user.id.is_multiple_of(20) {
+        if !is_refused(self.user.id) {
             let workflow = Exchange::workflow_socket(&self.user, &self.token);
             let looks = [(); STATISTICS].map(|()| self.look_at_statistics(random.u64(..MINUTE_MS)));
             let jupyter = (self.user.id % 5 == 1).then(|| self.jupyter(random.u64(..MINUTE_MS)));
             let socket = self.hold_socket(workflow, random.u64(..HEARTBEAT_MS));
-            if only_jupyter {
-                join_all(jupyter).await;
-            } else {
-                tokio::join!(socket, join_all(looks), join_all(jupyter));
-            }
-        } else if !only_jupyter {
+            tokio::join!(socket, join_all(looks), join_all(jupyter));
+        } else {
             self.redial(random.u64(..REDIAL_MS)).await;
         }
         self.samples.into_inner()
@@ -69,7 +70,7 @@ impl<'a> Session<'a> {
         self.wait_for(from).await;
         let dialled = Instant::now();
         let mut socket = exchange.open(self.deployment.envoy.addr()).await;
-        self.note(Kind::Socket, dialled.elapsed());
+        self.record(Kind::Socket, dialled.elapsed());
         for beat in (from..MINUTE_MS).step_by(HEARTBEAT_MS as usize) {
             self.wait_for(beat).await;
             assert!(socket.is_open().await, "an allowed socket was closed");
@@ -85,7 +86,7 @@ impl<'a> Session<'a> {
             let dialled = Instant::now();
             let refusal =
                 Socket::open(self.deployment.envoy.addr(), &call).await.expect_err("a refusal");
-            self.note(Kind::Refused, dialled.elapsed());
+            self.record(Kind::Refused, dialled.elapsed());
             assert_eq!(refusal.status, 403);
         }
     }
@@ -94,7 +95,7 @@ impl<'a> Session<'a> {
         let connection = self.deployment.connect().await;
         self.wait_for(moment).await;
         let took = Exchange::statistics(&self.user, &self.token).run(&connection).await;
-        self.note(Kind::Statistics, took);
+        self.record(Kind::Statistics, took);
     }
 
     /// The page, then its assets, then a kernel's socket.
@@ -110,11 +111,11 @@ impl<'a> Session<'a> {
         };
         let connections = join_all((0..CONNECTIONS).map(|_| self.deployment.connect())).await;
         self.wait_for(moment).await;
-        self.note(Kind::Jupyter, get("lab?token=jupyter").run(&connections[0]).await);
+        self.record(Kind::Jupyter, get("lab?token=jupyter").run(&connections[0]).await);
         let fetch = async |first: usize| {
             for asset in (first..ASSETS).step_by(CONNECTIONS) {
                 let exchange = get(&format!("static/lab/{asset}.js"));
-                self.note(Kind::Jupyter, exchange.run(&connections[first]).await);
+                self.record(Kind::Jupyter, exchange.run(&connections[first]).await);
             }
         };
         join_all((0..CONNECTIONS).map(fetch)).await;
@@ -125,7 +126,7 @@ impl<'a> Session<'a> {
         sleep_until(self.began + Duration::from_millis(moment)).await;
     }
 
-    fn note(&self, kind: Kind, took: Duration) {
+    fn record(&self, kind: Kind, took: Duration) {
         self.samples.borrow_mut().push((kind, took));
     }
 }

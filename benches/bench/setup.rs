@@ -44,18 +44,30 @@ impl Setup {
     }
 
     /// However slow the run is, a hit stays a hit and a check is waited for.
-    pub fn lasting(mut self) -> Self {
+    pub fn lasting(self) -> Self {
+        self.with("defaults", json!({"allowFor": "1h", "timeout": "30s"}))
+    }
+
+    pub fn with(mut self, field: &str, value: Value) -> Self {
         if let Self::CuRouter(configuration) = &mut self {
-            configuration["defaults"] = json!({"allowFor": "1h", "timeout": "30s"});
+            configuration[field] = value;
         }
         self
+    }
+
+    /// Whether the client names the unit and the route adds the identity, as no filter does.
+    pub fn leaves_requests_alone(&self) -> bool {
+        match self {
+            Self::CuRouter(configuration) => configuration["mode"] == "shadow",
+            other => matches!(other, Self::Floor),
+        }
     }
 
     pub fn bootstrap(&self, service: SocketAddr) -> Value {
         let router = filter("router", "Router", json!({}));
         let filters: Vec<_> = self.filter().into_iter().chain([router]).collect();
         let mut route = json!({"match": {"prefix": "/"}, "route": {"cluster": "units"}});
-        if let Self::Floor = self {
+        if self.leaves_requests_alone() {
             route["request_headers_to_add"] = fixed_headers(&user(1));
         }
         let manager = json!({

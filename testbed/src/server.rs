@@ -16,6 +16,7 @@ use hyper::{Request, Response};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpSocket};
+use tokio::sync::watch;
 use tokio::task::JoinHandle;
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::rustls::ServerConfig;
@@ -49,6 +50,8 @@ pub struct Server {
     protocol: Protocol,
     tls: Option<TlsAcceptor>,
     handler: Handler,
+    /// Each change cuts the connections that are open.
+    cuts: watch::Sender<()>,
     running: Mutex<Option<(DropGuard, JoinHandle<()>)>>,
 }
 
@@ -69,6 +72,7 @@ impl Server {
             protocol,
             tls: tls.map(|config| Arc::new(config).into()),
             handler: Arc::new(move |request, stopped| Box::pin(handler(request, stopped))),
+            cuts: watch::Sender::default(),
             running: Mutex::default(),
         };
         server.listen();
@@ -85,8 +89,13 @@ impl Server {
             self.tls.clone(),
             self.handler.clone(),
             stopped.clone(),
+            self.cuts.clone(),
         );
         *self.running.lock().unwrap() = Some((stopped.drop_guard(), tokio::spawn(accepting)));
+    }
+
+    pub fn cut_connections(&self) {
+        self.cuts.send_replace(());
     }
 
     /// Cuts every connection, and refuses new ones.
@@ -115,12 +124,14 @@ async fn accept(
     tls: Option<TlsAcceptor>,
     handler: Handler,
     stopped: CancellationToken,
+    cuts: watch::Sender<()>,
 ) {
     while let Some(accepted) = stopped.run_until_cancelled(listener.accept()).await {
         let Ok((tcp, _)) = accepted else { continue };
         let _ = tcp.set_nodelay(true);
         let (tls, handler, stopped) = (tls.clone(), handler.clone(), stopped.child_token());
-        tokio::spawn(stopped.clone().run_until_cancelled_owned(async move {
+        let mut cut = cuts.subscribe();
+        let serving = stopped.clone().run_until_cancelled_owned(async move {
             match tls {
                 None => serve(tcp, protocol, handler, stopped).await,
                 Some(tls) => {
@@ -132,7 +143,13 @@ async fn accept(
                     }
                 }
             }
-        }));
+        });
+        tokio::spawn(async move {
+            tokio::select! {
+                _ = serving => {}
+                _ = cut.changed() => {}
+            }
+        });
     }
 }
 

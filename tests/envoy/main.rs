@@ -28,6 +28,7 @@ mod policies;
 mod property;
 mod stand_in;
 mod standalone;
+mod strangers;
 mod streams;
 mod targets;
 mod texera;

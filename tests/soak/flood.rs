@@ -13,8 +13,8 @@ const CONNECTIONS: usize = 32;
 const SAMPLE_EVERY: u32 = TOKENS / 100;
 const FIRST_STRANGER: u32 = 1000;
 const BUSY_PAUSE: Duration = Duration::from_millis(100);
-/// The default `allowFor`.
-const LIFE: Duration = Duration::from_secs(10);
+/// The example's `allowFor`.
+const LIFE: Duration = Duration::from_secs(30);
 
 #[tokio::test]
 async fn a_million_tokens_neither_grow_memory_nor_evict_a_busy_caller() {

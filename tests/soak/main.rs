@@ -7,6 +7,8 @@ mod flood;
 #[allow(dead_code, unused_imports, reason = "the soak needs only some of it")]
 #[path = "../envoy/harness.rs"]
 mod harness;
+mod hostile;
+mod hung;
 mod judge;
 mod sockets;
 

@@ -1,4 +1,4 @@
-//! Thousands of idle WebSockets under the default rechecks.
+//! Thousands of idle WebSockets under the Texera example's rechecks.
 
 use std::time::{Duration, Instant};
 
@@ -10,8 +10,8 @@ use crate::harness::*;
 use crate::{assert_no_trap, in_time, print_figures, texera};
 
 const SOCKETS: u32 = 5000;
-/// The default `recheckEvery` plus the default `allowFor`.
-const PROMISE: Duration = Duration::from_secs(30 + 10);
+/// The example's `allowFor` and `recheckEvery`.
+const PROMISE: Duration = Duration::from_secs(30);
 /// Long enough that every socket which stays is rechecked twice.
 const WATCH: Duration = Duration::from_secs(60);
 

@@ -1,6 +1,6 @@
 //! One HTTP/1.1 or HTTP/2 connection.
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
@@ -8,6 +8,7 @@ use hyper::client::conn::{http1, http2};
 use hyper::{Request, Response};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::{TcpSocket, TcpStream};
 use tokio::sync::Mutex;
 
 use super::{Body, Call, Reply, dial};
@@ -36,7 +37,20 @@ impl Connection {
 
     /// HTTP/2 in plain text, with prior knowledge.
     pub async fn http2(to: SocketAddr) -> Self {
-        let io = TokioIo::new(dial(to).await);
+        Self::http2_over(dial(to).await).await
+    }
+
+    /// The same, from another loopback address than 127.0.0.1.
+    pub async fn http2_from(from: IpAddr, to: SocketAddr) -> Self {
+        let socket = TcpSocket::new_v4().expect("a socket");
+        socket.bind((from, 0).into()).expect("an address of this machine");
+        let tcp = patiently("a connection", socket.connect(to)).await.expect("a connection");
+        tcp.set_nodelay(true).expect("a TCP socket");
+        Self::http2_over(tcp).await
+    }
+
+    async fn http2_over(tcp: TcpStream) -> Self {
+        let io = TokioIo::new(tcp);
         let (sender, driver) = http2::handshake(TokioExecutor::new(), io).await.expect("HTTP/2");
         tokio::spawn(driver);
         Self(Sender::Http2(sender))

@@ -123,6 +123,11 @@ impl Service {
         self.server.listen();
     }
 
+    /// Cuts every connection, and takes new ones as before.
+    pub fn cut_connections(&self) {
+        self.server.cut_connections();
+    }
+
     /// How many checks have arrived.
     pub fn checks(&self) -> u64 {
         self.state.checks.load(SeqCst)
