@@ -21,65 +21,76 @@ const PUBLISH_EVERY: Millis = 500;
 const HANDOVER: Millis = 5000;
 
 pub struct Blocks {
-    /// The last that was read, and when it was published.
-    list: BlockList,
-    published_at: Option<Millis>,
-    next_read: Millis,
+    /// This configuration's list, encoded, if it has one to publish.
+    own: Option<Vec<u8>>,
     /// It goes on publishing until then.
     in_use_until: Millis,
+    /// The last list that was read, and the last time that it was published.
+    list: BlockList,
+    encoded: Vec<u8>,
+    published_at: Option<Millis>,
+    /// Counts the different lists that have been read, so that a stream is held against each once.
+    generation: u32,
+    next_read: Millis,
 }
 
 impl Blocks {
     pub fn new(proxy: &mut dyn Proxy, config: &Config) -> Self {
-        let now = proxy.now();
-        publish(proxy, config, now);
-        Self {
-            list: BlockList::default(),
-            published_at: None,
-            next_read: 0,
+        let applies = config.mode == Mode::Enforce && !config.block.is_empty();
+        let own =
+            applies.then(|| postcard::to_extend(&config.block, Vec::new()).unwrap_or_default());
+        let (now, (list, encoded, published_at, generation, next_read)) =
+            (proxy.now(), Default::default());
+        let blocks = Self {
+            own,
             in_use_until: now + HANDOVER,
-        }
+            list,
+            encoded,
+            published_at,
+            generation,
+            next_read,
+        };
+        blocks.publish(proxy, now);
+        blocks
     }
 
     pub fn note_request(&mut self, now: Millis) {
         self.in_use_until = self.in_use_until.max(now + PUBLISH_EVERY + READ_EVERY);
     }
 
-    pub fn exchange(&mut self, proxy: &mut dyn Proxy, config: &Config, now: Millis) {
+    pub fn exchange(&mut self, proxy: &mut dyn Proxy, now: Millis) {
         if now < self.next_read {
             return;
         }
         self.next_read = now + READ_EVERY;
-        let bytes = proxy.read_plugin_data(NAME);
-        if let Ok((at, list)) = postcard::take_from_bytes::<Millis>(&bytes)
-            && Some(at) != self.published_at
-        {
-            (self.published_at, self.list) =
-                (Some(at), postcard::from_bytes(list).unwrap_or_default());
+        if let Some((at, encoded)) = proxy.read_plugin_data(NAME).split_first_chunk() {
+            self.published_at = Some(Millis::from_le_bytes(*at));
+            if encoded != self.encoded {
+                self.list = postcard::from_bytes(encoded).unwrap_or_default();
+                (self.encoded, self.generation) = (encoded.into(), self.generation.wrapping_add(1));
+            }
         }
         if now < self.in_use_until && self.published_at.is_none_or(|at| now >= at + PUBLISH_EVERY) {
-            publish(proxy, config, now);
+            self.publish(proxy, now);
         }
     }
 
     /// Whether the stream is open and newly found to be blocked.
     pub fn screen(&self, config: &Config, stream: &mut Stream) -> bool {
-        let (Some(at), State::Open(open)) = (self.published_at, &stream.state) else {
-            return false;
-        };
-        if at < stream.screened_until {
+        let State::Open(open) = &stream.state else { return false };
+        if stream.screened_in == self.generation || self.published_at < Some(stream.began_at) {
             return false;
         }
-        stream.screened_until = at + 1;
+        stream.screened_in = self.generation;
         let names = &config.access_control.identity_headers;
+        let is_blocked = |verdict| matches!(verdict, Verdict::Allow(allow) if self.list.has_identity(names, &allow.identity));
         stream.record.target.as_ref().is_some_and(|target| self.list.has_target(target))
-            || matches!(open.verdict.encoded.decode(), Some(Verdict::Allow(allow)) if self.list.has_identity(names, &allow.identity))
+            || open.verdict.encoded.decode().is_some_and(is_blocked)
     }
-}
 
-fn publish(proxy: &mut dyn Proxy, config: &Config, now: Millis) {
-    if config.mode == Mode::Enforce && !config.block.is_empty() {
-        let bytes = postcard::to_extend(&(now, &config.block), Vec::new()).unwrap_or_default();
-        proxy.write_plugin_data(NAME, &bytes);
+    fn publish(&self, proxy: &mut dyn Proxy, now: Millis) {
+        if let Some(own) = &self.own {
+            proxy.write_plugin_data(NAME, &[&now.to_le_bytes(), &own[..]].concat());
+        }
     }
 }

@@ -255,7 +255,7 @@ impl Worker {
             self.finish_check(proxy, now, check, None);
         }
         self.version.announce(proxy, &self.config);
-        self.blocks.exchange(proxy, &self.config, now);
+        self.blocks.exchange(proxy, now);
         self.decider.responses.on_tick();
         let mut open = 0;
         for stream in self.streams.values_mut() {

@@ -27,8 +27,9 @@ pub struct Stream {
     pub deadline: Option<Millis>,
     /// What the service last said of such a request, which tells whose room it takes up.
     pub known_as: VerdictKind,
-    /// It has been held against every block list that was published before this time.
-    pub screened_until: Millis,
+    pub began_at: Millis,
+    /// The generation of the last block list that it was held against.
+    pub screened_in: u32,
     address: OnceCell<Option<SocketAddr>>,
     memory: Option<Permit>,
 }
@@ -118,7 +119,8 @@ impl Stream {
             state,
             deadline,
             known_as,
-            screened_until: now,
+            began_at: now,
+            screened_in: 0,
             address,
             memory,
         })

@@ -57,7 +57,8 @@ async fn a_denial_reaches_the_client_as_the_service_gave_it_on_a_hit_too() {
             .header("www-authenticate", "Bearer")
             .header("location", "/login")
             .header("content-type", "text/html")
-            .header("x-internal", "kept back")
+            .header("x-reason", "passed on")
+            .header("x-user-id", "kept back")
             .body("x".repeat(5000));
         stack.service.behave(Behaviour::Canned(denial));
         for _miss_then_hit in 0..2 {
@@ -65,8 +66,9 @@ async fn a_denial_reaches_the_client_as_the_service_gave_it_on_a_hit_too() {
             assert_eq!(reply.header("www-authenticate"), Some("Bearer"));
             assert_eq!(reply.header("location"), Some("/login"));
             assert_eq!(reply.header("content-type"), Some("text/html"));
-            assert_eq!(reply.header("x-internal"), None);
-            assert_eq!(reply.text(), "x".repeat(4096));
+            assert_eq!(reply.header("x-reason"), Some("passed on"));
+            assert_eq!(reply.header("x-user-id"), None);
+            assert_eq!(reply.text(), "x".repeat(5000));
         }
     }
     // A 400 is never cached.
