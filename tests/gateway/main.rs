@@ -4,6 +4,7 @@
 
 mod failures;
 mod first_install;
+mod floods;
 mod harness;
 mod installing;
 mod locks;
