@@ -240,3 +240,48 @@ fn a_policy_alone_is_told_that_its_routes_were_not_checked() {
     Manifests(SOUND.rsplit("---\n").next().unwrap().into())
         .warns("covers no HTTPRoute in this file");
 }
+
+#[test]
+fn a_shadow_on_a_dynamic_resolver_needs_ext_auth_and_then_nothing_else() {
+    let shadow = || {
+        let careless = sound().rewriting_authority().with("failOpen: false", "failOpen: true");
+        careless
+            .with("port: 80", "port: 80, hostname: a.test")
+            .with("rules: [{name: all}]", "mode: shadow")
+            .with("schemeHeader: x_scheme", "schemeHeader: x-other")
+    };
+
+    shadow().fails("in shadow mode and refuses nothing");
+    shadow().and("SecurityPolicy", &format!("{ON_ROUTE}, extAuth: {{}}")).passes();
+    shadow().and("SecurityPolicy", &format!("{ON_ROUTE}, cors: {{}}")).fails("unguarded");
+    let fail_open = format!("{ON_ROUTE}, extAuth: {{failOpen: true}}");
+    shadow().and("SecurityPolicy", &fail_open).warns("whenever its ext_authz fails");
+    shadow().with("HTTPRoute\nmetadata: {name: units", "Absent\nmetadata: {name: units").passes();
+}
+
+#[test]
+fn a_shadow_can_displace_the_policy_that_enforces() {
+    let config = "{mode: shadow, accessControl: {cluster: httproute/app/callout/rule/0}, targets: {allow: [{host: a}]}}";
+    let shadow = format!("{ON_ROUTE}, wasm: [{{config: {config}}}]");
+
+    sound().and("EnvoyExtensionPolicy", &shadow).fails("extra has only a shadow");
+}
+
+#[test]
+fn destination_route_is_for_ordinary_backends() {
+    let routed = || sound().with("{name: all}", "{name: all, destination: route}");
+
+    routed().fails("`route` has no backend to go to");
+    routed().with("schemeHeader: x_scheme", "schemeHeader: x-other").fails("an open proxy: anyone");
+    routed().with("type: DynamicResolver", "").with(READS_TARGET, "filters: []").passes();
+}
+
+#[test]
+fn an_object_that_is_not_in_the_file_is_noted_and_no_error() {
+    for (kind, name) in [("HTTPRouteFilter", "target"), ("Backend", "dynamic")] {
+        let part = sound().with(&format!("kind: {kind}\nmetadata"), "kind: Absent\nmetadata");
+
+        part.passes();
+        part.warns(&format!("{kind} {name} is not in this file"));
+    }
+}

@@ -3,15 +3,15 @@
 use std::borrow::Cow;
 use std::time::Duration;
 
-use super::mask::{MASK, Mask};
+use super::mask::{self, Mask};
 use super::report::{CheckSent, Named, Report, Response, Route, Setting};
 use crate::http::headers::{Edit, Edits};
 use crate::http::refusal::{Reason, Refusal, Result};
 use crate::http::request::Request;
-use crate::model::Config;
 use crate::model::outbound::Destination;
 use crate::model::policy::{FIELDS, Layers};
 use crate::model::tags::{TagId, Tags};
+use crate::model::{Config, Mode};
 use crate::pipeline::answer::Answer;
 use crate::pipeline::key::{KeyHasher, KeyPart};
 use crate::pipeline::verdict::Verdict;
@@ -21,19 +21,24 @@ pub struct Query {
     /// With `:method`, `:authority` and `:path`.
     pub request: Vec<(String, String)>,
     pub route_policy: Option<String>,
-    /// With `:status`. `None` stands for an allow that names no URI.
+    /// An allow, unless it has a `:status`. `None` stands for an allow that names no URI.
     pub answer: Option<Vec<(String, String)>>,
 }
 
 pub fn explain(config: &Config, query: &Query) -> Report {
     let mut report = Report::default();
     report.response = run(config, query, &mut report).unwrap_or_else(|no| Some(response(no)));
+    if config.mode == Mode::Shadow {
+        report.mode = Some("shadow");
+        report.shadow_outcome = report.response.as_ref().map(|response| response.reason);
+    }
     report
 }
 
 fn run(config: &Config, query: &Query, report: &mut Report) -> Result<Option<Response>> {
     let request = &Request::read(query.request.iter().cloned().collect())?;
-    let mask = &Mask::new(config, request);
+    let answer = &answer(config, query);
+    let mask = &Mask::new(config, request, &answer.headers);
     let route_policy = || query.route_policy.clone().map(String::into_bytes);
     let trace = |step: Trace| describe(step, config, mask, report, &mut Route::default());
     let plan =
@@ -41,7 +46,11 @@ fn run(config: &Config, query: &Query, report: &mut Report) -> Result<Option<Res
     report.cache_key.extend(plan.rule.forward_body.map(|_| "body".into()));
     report.check = Some(check(config, request, plan, mask));
 
-    let verdict = pipeline::verdict(config, &plan.rule, &answer(config, query));
+    let verdict = pipeline::verdict(config, &plan.rule, answer);
+    let passes_cookies = config.access_control.client_headers.iter().any(|it| it == "set-cookie");
+    let cookies = verdict.iter().flat_map(|it| &it.cookies).filter(|_| passes_cookies);
+    let cookies: Vec<_> =
+        cookies.map(|it| format!("add set-cookie: {}", mask::cookie(it))).collect();
     let allow = match verdict.as_ref().map(|verdict| verdict.encoded.decode()) {
         Ok(Some(Verdict::Allow(allow))) => allow,
         Ok(Some(Verdict::Deny(deny))) => {
@@ -66,14 +75,19 @@ fn run(config: &Config, query: &Query, report: &mut Report) -> Result<Option<Res
     for (roll, share) in destination::branches(&plan.rule) {
         let mut route = Route { share, ..Route::default() };
         let trace = |step: Trace| describe(step, config, mask, report, &mut route);
-        match pipeline::forward(config, request, plan, &allow, roll, trace) {
+        let outcome = match pipeline::forward(config, request, plan, &allow, roll, trace) {
             Ok(forward) => {
                 route.request_changes = changes(&forward.request_edits, mask);
                 route.response_changes = changes(&forward.response_edits, mask);
+                route.response_changes.extend(cookies.clone());
+                let going_to = destination::current_target(&config.targets, request);
+                let agrees = forward.target.is_none() || forward.target == going_to;
+                if agrees { "agrees" } else { "other-target" }
             }
             Err(refusal) if route.destination.is_empty() => return Err(refusal),
-            Err(refusal) => route.response = Some(response(refusal)),
-        }
+            Err(refusal) => route.response.insert(response(refusal)).reason,
+        };
+        route.shadow_outcome = (config.mode == Mode::Shadow).then_some(outcome);
         // A sticky request takes the same branch whatever the roll.
         match report.destinations.iter_mut().find(|known| known.destination == route.destination) {
             Some(known) => known.share = ((known.share + share) * 1e6).round() / 1e6,
@@ -114,9 +128,10 @@ fn describe(step: Trace, config: &Config, mask: &Mask, report: &mut Report, rout
 
 fn answer(config: &Config, query: &Query) -> Answer {
     let identity = config.access_control.identity_headers.iter().map(|name| (name.as_str(), "..."));
-    let status = config.access_control.allow_statuses.first().unwrap_or(&200).to_string();
+    let status = config.access_control.allow_statuses.iter().min().unwrap_or(&200).to_string();
     let headers = match &query.answer {
-        Some(headers) => headers.iter().cloned().collect(),
+        // The first status counts.
+        Some(headers) => headers.iter().cloned().chain([(":status".into(), status)]).collect(),
         None => identity.chain([(":status", &*status)]).collect(),
     };
     Answer { headers, body: Vec::new() }
@@ -155,16 +170,15 @@ fn key_part(part: KeyPart, name: &str, value: &[u8], mask: &Mask) -> String {
         KeyPart::Token => "token".into(),
         KeyPart::Tag | KeyPart::DestinationTag => format!("tag {name}={}", mask.text(value)),
         KeyPart::Credential => format!("credential {name}"),
-        KeyPart::CheckQuery => format!("checkQuery {name}={}", mask.text(value)),
+        KeyPart::CheckQuery => format!("checkQuery {name}={}", mask.parameter(name, value)),
     }
 }
 
 fn check(config: &Config, request: &Request, plan: &Plan, mask: &Mask) -> CheckSent {
     let (check, _) = pipeline::check(config, request, plan, &[]);
-    let secret = |name: &str| config.access_control.request_headers.iter().any(|n| n == name);
     let header = |(name, value): &(&str, Cow<str>)| Named {
         name: name.to_string(),
-        value: if secret(name) { MASK.into() } else { mask.path(value.as_bytes()) },
+        value: mask.header(name, value.as_bytes()),
     };
     CheckSent {
         cluster: config.access_control.cluster.clone(),
@@ -177,12 +191,12 @@ fn check(config: &Config, request: &Request, plan: &Plan, mask: &Mask) -> CheckS
 }
 
 fn changes(edits: &Edits, mask: &Mask) -> Vec<String> {
-    let change = |(edit, name, value): (Edit, &[u8], &[u8])| match (edit, mask.text(name)) {
-        (Edit::Set, name) if name == ":path" => format!("set :path: {}", mask.path(value)),
-        (Edit::Set, name) => format!("set {name}: {}", mask.text(value)),
-        (Edit::Add, name) => format!("add {name}: {}", mask.text(value)),
-        (Edit::Remove, name) => format!("remove {name}"),
-    };
+    let change =
+        |(edit, name, value): (Edit, &[u8], &[u8])| match (edit, String::from_utf8_lossy(name)) {
+            (Edit::Set, name) => format!("set {name}: {}", mask.header(&name, value)),
+            (Edit::Add, name) => format!("add {name}: {}", mask.header(&name, value)),
+            (Edit::Remove, name) => format!("remove {name}"),
+        };
     edits.iter().map(change).collect()
 }
 

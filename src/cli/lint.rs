@@ -1,5 +1,6 @@
-//! Warnings about rules. Each is certain where it is given; none claims to find every case.
+//! Warnings about rules and outbounds. Each is certain where it is given; none claims to find every case.
 
+use super::reach;
 use crate::config::error::{ConfigError, Step};
 use crate::model::Config;
 use crate::model::outbound::Destination;
@@ -8,7 +9,8 @@ use crate::model::regex::Budget;
 use crate::model::rule::{Matcher, Rule};
 use crate::model::tags::{TagId, TagSource};
 
-pub fn warnings(config: &Config) -> Vec<ConfigError> {
+/// `outbounds` has their names in the order of the file.
+pub fn warnings(config: &Config, outbounds: &[String]) -> Vec<ConfigError> {
     let mut warnings = Vec::new();
     for rule in &config.rules {
         let found = [never_matches, unchecked_address, unselected].map(|lint| lint(config, rule));
@@ -16,6 +18,19 @@ pub fn warnings(config: &Config) -> Vec<ConfigError> {
             let path = vec![Step::Field("rules".into()), Step::Index(rule.index)];
             warnings.push(ConfigError { path, problem, hint: hint.into() });
         }
+    }
+    for outbound in
+        config.outbounds.iter().filter(|it| !reach::may_be_admitted(it, &config.targets))
+    {
+        let index = outbounds.iter().position(|name| *name == outbound.name).map(Step::Index);
+        warnings.push(ConfigError {
+            path: [Step::Field("outbounds".into())].into_iter().chain(index).collect(),
+            problem: format!(
+                "targets.allow admits no address of outbound `{}`, so its requests would get 502",
+                outbound.name
+            ),
+            hint: "add an entry for its host, port and scheme, or correct them".into(),
+        });
     }
     warnings
 }
@@ -65,7 +80,7 @@ fn takes_all_of(wide: &Matcher, narrow: &Matcher) -> bool {
 }
 
 /// Whether `wide` matches all that `narrow` does, tried on values that only a placeholder would take.
-fn covers(wide: &Option<Pattern>, narrow: &Option<Pattern>) -> bool {
+pub fn covers(wide: &Option<Pattern>, narrow: &Option<Pattern>) -> bool {
     let (wide, narrow) = match (wide, narrow) {
         (None, _) => return true,
         (Some(Pattern::Segments(root)), _) if root.is_empty() => return true,

@@ -1,36 +1,47 @@
 //! Keeps credentials out of an explanation, which people paste into tickets.
 
-use percent_encoding::percent_decode_str;
+use std::cmp::Reverse;
 
+use percent_encoding::{percent_decode_str, utf8_percent_encode};
+
+use crate::http::headers::Headers;
+use crate::http::path::RESERVED;
 use crate::http::request::Request;
 use crate::model::Config;
+use crate::model::access_control::AccessControl;
 
-pub const MASK: &str = "***";
+const MASK: &str = "***";
 /// Hiding every `1` because a token is `1` would leave nothing to read.
 const SHORTEST: usize = 8;
+/// Jupyter's `token` is no credential to the filter, but it is one to its owner.
+const SECRET_WORDS: [&str; 8] =
+    ["token", "secret", "password", "authorization", "cookie", "apikey", "api-key", "api_key"];
 
 pub struct Mask<'a> {
-    params: &'a [String],
+    service: &'a AccessControl,
+    /// The longest first, as one may hold another.
     secrets: Vec<String>,
 }
 
 impl<'a> Mask<'a> {
-    pub fn new(config: &'a Config, request: &Request) -> Self {
-        let mut mask =
-            Self { params: &config.access_control.credential_params, secrets: Vec::new() };
-        let carried = config.access_control.request_headers.iter().map(String::as_str);
-        let headers = carried.chain(["authorization", "cookie"]);
-        let mut values: Vec<_> = headers
-            .flat_map(|name| request.headers.values(name))
-            .map(|value| String::from_utf8_lossy(value).into_owned())
-            .collect();
+    /// The service's `answer` may hold a token or a cookie that it has just made.
+    pub fn new(config: &'a Config, request: &Request, answer: &Headers) -> Self {
+        let mut mask = Self { service: &config.access_control, secrets: Vec::new() };
+        let mut values = Vec::new();
+        for (name, value) in request.headers.iter().chain(answer.iter()) {
+            if mask.is_secret_header(&String::from_utf8_lossy(name)) {
+                values.push(String::from_utf8_lossy(value).into_owned());
+            }
+        }
         for (name, value) in request.query().split('&').filter_map(|pair| pair.split_once('=')) {
-            if mask.is_secret(name) {
+            if mask.is_secret_parameter(name) {
                 values.extend([value.into(), percent_decode_str(value).decode_utf8_lossy().into()]);
             }
         }
-        let words = values.iter().flat_map(|value| value.split([' ', ';', ',', '=']));
-        mask.secrets = words.filter(|word| word.len() >= SHORTEST).map(String::from).collect();
+        let words = values.iter().flat_map(|value| value.split([' ', ';', ',', '=', '"']));
+        let spellings = |word: &str| [word.into(), utf8_percent_encode(word, RESERVED).to_string()];
+        mask.secrets = words.filter(|word| word.len() >= SHORTEST).flat_map(spellings).collect();
+        mask.secrets.sort_by_key(|secret| Reverse(secret.len()));
         mask
     }
 
@@ -41,18 +52,50 @@ impl<'a> Mask<'a> {
     }
 
     pub fn path(&self, path_and_query: &[u8]) -> String {
-        let text = self.text(path_and_query);
-        let Some((path, query)) = text.split_once('?') else { return text };
+        let text = String::from_utf8_lossy(path_and_query);
+        let Some((path, query)) = text.split_once('?') else { return self.text(path_and_query) };
         let pair = |pair: &str| match pair.split_once('=') {
-            Some((name, _)) if self.is_secret(name) => format!("{name}={MASK}"),
+            Some((name, _)) if self.is_secret_parameter(name) => format!("{name}={MASK}"),
             _ => pair.into(),
         };
-        format!("{path}?{}", query.split('&').map(pair).collect::<Vec<_>>().join("&"))
+        let query = query.split('&').map(pair).collect::<Vec<_>>().join("&");
+        self.text(format!("{path}?{query}").as_bytes())
     }
 
-    /// Jupyter's `token` is no credential to the filter, but it is one to its owner.
-    fn is_secret(&self, spelling: &str) -> bool {
-        let name = percent_decode_str(spelling).decode_utf8_lossy();
-        self.params.iter().any(|param| *param == name) || name.to_lowercase().contains("token")
+    pub fn parameter(&self, name: &str, value: &[u8]) -> String {
+        if self.is_secret_parameter(name) { MASK.into() } else { self.text(value) }
     }
+
+    /// Any header may hold a URL, as `x-forwarded-uri` and `referer` do.
+    pub fn header(&self, name: &str, value: &[u8]) -> String {
+        if name == "cookie" && !self.service.cookies.is_empty() {
+            // The names show what `cookies` has chosen.
+            value.split(|byte| *byte == b';').map(cookie).collect::<Vec<_>>().join("; ")
+        } else if self.is_secret_header(name) {
+            MASK.into()
+        } else {
+            self.path(value)
+        }
+    }
+
+    fn is_secret_header(&self, name: &str) -> bool {
+        self.service.request_headers.iter().any(|it| it == name) || sounds_secret(name)
+    }
+
+    fn is_secret_parameter(&self, spelling: &str) -> bool {
+        let name = percent_decode_str(spelling).decode_utf8_lossy();
+        self.service.credential_params.iter().any(|it| *it == name) || sounds_secret(&name)
+    }
+}
+
+/// A cookie with its name alone.
+pub fn cookie(cookie: &[u8]) -> String {
+    let cookie = String::from_utf8_lossy(cookie);
+    let pair = cookie.split(';').next().and_then(|pair| pair.split_once('='));
+    pair.map_or(MASK.into(), |(name, _)| format!("{}={MASK}", name.trim()))
+}
+
+fn sounds_secret(name: &str) -> bool {
+    let name = name.to_lowercase();
+    SECRET_WORDS.iter().any(|word| name.contains(word))
 }

@@ -5,6 +5,9 @@ use serde::Serialize;
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Report {
+    /// Set in shadow mode, where all the rest is only what enforce mode would do.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mode: Option<&'static str>,
     pub rule: Option<String>,
     pub tags: Vec<Named>,
     pub policy: Vec<Setting>,
@@ -14,6 +17,9 @@ pub struct Report {
     pub destinations: Vec<Route>,
     /// Set if the request ends before a destination is chosen.
     pub response: Option<Response>,
+    /// What a shadow counts for that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shadow_outcome: Option<&'static str>,
 }
 
 #[derive(Serialize)]
@@ -54,6 +60,9 @@ pub struct Route {
     pub response_changes: Vec<String>,
     /// Set if the filter refuses to go there.
     pub response: Option<Response>,
+    /// What a shadow counts for that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shadow_outcome: Option<&'static str>,
 }
 
 #[derive(Serialize)]

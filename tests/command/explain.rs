@@ -22,13 +22,7 @@ fn it_tells_the_whole_way_to_the_fallback() {
     assert_eq!(way["rule"], "statistics");
     assert_eq!(way["tags"][0], json!({"name": "cuid", "value": "7"}));
     assert_eq!(way["check"]["path"], "/api/auth/api/executions/1/stats/2?cuid=7");
-    let key = [
-        "method GET",
-        "authority texera.test",
-        "header authorization",
-        "rule statistics",
-        "tag cuid=7",
-    ];
+    let key = ["authority texera.test", "token", "cacheAs unit", "tag cuid=7"];
     assert_eq!(way["cacheKey"], json!(key));
     let route = &way["destinations"][0];
     assert_eq!(route["target"], format!("http://{}:8085", testbed::pod_name(7)));
@@ -114,4 +108,88 @@ fn no_credential_is_printed_wherever_a_rule_copies_it() {
         assert!(code == 0 && output.contains("set c: Bearer ***"), "{output}");
         assert!(!output.contains("SECRET"), "{output}");
     }
+}
+
+const FORWARD_AUTH: &str = "\
+accessControl:
+  cluster: login
+  path: /oauth2/auth
+  allowStatuses: [202]
+  cookies: ['_oauth2_proxy*']
+  identityHeaders: [x-user, x-access-token]
+  clientHeaders: [set-cookie]
+block: [{identity: {x-user: mallory}}]
+rules: [{name: app, destination: route}]
+";
+
+#[test]
+fn a_forward_auth_check_is_shown_with_no_credential() {
+    let request = [
+        "https://app.test/a?access-token=SECRET&b=1",
+        "-H",
+        "cookie: theme=dark; _oauth2_proxy=SECRET",
+    ];
+    let answer =
+        ["x-user: ann", "x-access-token: SECRET", "set-cookie: _oauth2_proxy=SECRET; Secure"];
+    let answer = answer.map(|header| ["--answer", header]).concat();
+
+    let way = explain("-", FORWARD_AUTH, &[&request[..], &answer].concat());
+
+    let sent = [
+        ("cookie", "_oauth2_proxy=***"),
+        ("x-forwarded-method", "GET"),
+        ("x-forwarded-proto", "https"),
+        ("x-forwarded-host", "app.test"),
+        ("x-forwarded-uri", "/a?access-token=***&b=1"),
+    ];
+    assert_eq!(way["check"]["path"], "/oauth2/auth");
+    assert_eq!(
+        way["check"]["headers"],
+        json!(sent.map(|(name, value)| json!({"name": name, "value": value})))
+    );
+    let route = &way["destinations"][0];
+    assert_eq!((&route["destination"], &route["target"]), (&json!("route"), &Value::Null));
+    assert_eq!(route["requestChanges"], json!(["add x-user: ann", "add x-access-token: ***"]));
+    assert_eq!(route["responseChanges"], json!(["add set-cookie: _oauth2_proxy=***"]));
+    assert!(!way.to_string().contains("SECRET"), "{way}");
+}
+
+#[test]
+fn a_blocked_caller_or_unit_is_refused() {
+    let caller = explain("-", FORWARD_AUTH, &["/", "--answer", "x-user: mallory"]);
+    let file = format!("{SMALLEST}block: [{{target: a.svc}}]");
+    let unit = &explain("-", &file, &["/", "--answer", "host: a.svc"])["destinations"][0];
+
+    assert_eq!([&caller["response"]["reason"], &unit["response"]["reason"]], ["blocked"; 2]);
+}
+
+#[test]
+fn a_shadow_says_what_it_would_count() {
+    let file = format!("{SMALLEST}mode: shadow");
+    let way = |answer| explain("-", &file, &["http://a.svc:8085/", "--answer", answer]);
+    let outcome = |answer| way(answer)["destinations"][0]["shadowOutcome"].take();
+
+    assert_eq!(way("403")["mode"], "shadow");
+    assert_eq!(way("403")["shadowOutcome"], "denied");
+    let outcomes = ["host: a.svc", "host: b.svc", "host: c.test"].map(outcome);
+    assert_eq!(outcomes, ["agrees", "other-target", "target-not-allowed"]);
+}
+
+#[test]
+fn a_tls_unit_gets_the_answer_of_a_route_that_has_no_tls() {
+    let rule = "    - matches: [{headers: [{name: x_scheme, value: https}]}]
+      filters: [{extensionRef: {kind: HTTPRouteFilter, name: no-tls}}]
+    - name: allowed";
+    let filter = "kind: HTTPRouteFilter\nmetadata: {name: no-tls}\nspec: {directResponse: {statusCode: 502}}";
+    let manifests = include_str!("../fixtures/gateway.yaml").replace("    - name: allowed", rule);
+    let response = |scheme| {
+        let answer = format!("host: {scheme}://a.svc.cluster.local");
+        let mut way =
+            explain("-", &format!("{manifests}---\n{filter}"), &["/", "--answer", &answer]);
+        way["destinations"][0]["response"].take()
+    };
+
+    assert_eq!(response("http"), Value::Null);
+    let refusal = response("https");
+    assert_eq!((&refusal["status"], &refusal["reason"]), (&json!(502), &json!("tls-unavailable")));
 }

@@ -1,13 +1,17 @@
 //! The `cu-router` command, run as users run it.
 
 mod check;
+mod envoy;
 mod explain;
+mod files;
+mod fingerprint;
 mod warnings;
 
 use std::io::Write;
 use std::process::{Command, Stdio};
 
-const SMALLEST: &str = "accessControl: {cluster: acs}\ntargets: {allow: [{host: '*.svc'}]}\n";
+const SMALLEST: &str =
+    "accessControl: {cluster: acs}\ntargets: {allow: [{host: '*.svc'}, {host: '*.local'}]}\n";
 
 /// The exit code and all output, with `input` on standard input.
 fn run(arguments: &[&str], input: impl AsRef<[u8]>) -> (i32, String) {
@@ -29,7 +33,7 @@ fn check(input: impl AsRef<[u8]>) -> (i32, String) {
 #[test]
 fn the_schema_describes_the_fields_and_forbids_others() {
     let schema: serde_json::Value = serde_json::from_str(&run(&["schema"], "").1).unwrap();
-    assert_eq!(schema["required"], serde_json::json!(["accessControl", "targets"]));
+    assert_eq!(schema["required"], serde_json::json!(["accessControl"]));
     let rule = &schema["$defs"]["Rule"];
     assert_eq!(rule["additionalProperties"], false);
     assert!(rule["properties"]["cacheBy"]["description"].is_string());

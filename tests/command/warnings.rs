@@ -77,3 +77,30 @@ fn so_is_a_selector_whose_tag_the_service_never_sees() {
     assert!(silent.contains("pass it in checkQuery"), "{silent}");
     assert_eq!(shown, "-: ok\n");
 }
+
+#[test]
+fn an_outbound_that_the_allow_list_can_never_admit_is_pointed_out() {
+    let is_refused = |entry: &str, outbound: &str| {
+        let (_, output) = check(format!(
+            "accessControl: {{cluster: a}}\ntargets: {{allow: [{{{entry}}}], schemeHeader: x-s}}
+rules: [{{name: r, tags: {{i: {{query: i}}}}}}]
+outbounds: [{{name: o, selector: {{i: '*'}}, {outbound}}}]"
+        ));
+        assert!(output.contains("-: ok"), "{output}");
+        output.contains("-:4: warning: outbounds[0]: targets.allow admits no address")
+    };
+    let entry_then_admitted_and_refused = [
+        ("host: '*.svc'", "host: 'u-{i}.svc'", "host: 'u-{i}.svc.test'"),
+        ("host: '*.a.svc'", "host: 'u.{i}.svc'", "host: '{i}.svc'"),
+        ("host: u-7.svc", "host: 'U-{i}.svc'", "host: 'v-{i}.svc'"),
+        ("host: '*', ports: [80]", "host: '{i}.svc', port: 80", "host: '{i}.svc'"),
+        ("host: a.svc, ports: [8081]", "host: a.svc, port: '80{i}'", "host: a.svc, port: '90{i}'"),
+        ("host: '*'", "host: a.svc", "host: localhost"),
+        ("cidr: 10.1.0.0/16", "host: '10.{i}.0.1'", "host: '10.2.0.{i}'"),
+        ("host: '*', scheme: https", "host: '{i}.svc'", "host: '{i}.svc', scheme: http"),
+    ];
+    for (entry, admitted, refused) in entry_then_admitted_and_refused {
+        assert!(!is_refused(entry, admitted), "{entry} and {admitted}");
+        assert!(is_refused(entry, refused), "{entry} and {refused}");
+    }
+}

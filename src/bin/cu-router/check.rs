@@ -1,33 +1,21 @@
 //! `cu-router check`.
 
+use std::io::Write;
 use std::path::Path;
 
-use crate::finding::Finding;
-use crate::{document, gateway, plugins};
+use crate::finding::{Finding, Level};
+use crate::{judge, scan};
 
 pub fn run(file: &Path) -> Result<String, String> {
-    let findings = findings(file).unwrap_or_else(|fatal| vec![fatal]);
-    let report: String = findings.iter().map(|finding| finding.render(file)).collect();
-    if findings.iter().any(|finding| finding.is_error) {
-        return Err(report);
+    let findings = scan::scan(file).map_or_else(|fatal| vec![fatal], |setup| judge::judge(&setup));
+    let render = |all: &[Finding]| -> String { all.iter().map(|it| it.render(file)).collect() };
+    if findings.iter().any(|finding| finding.level == Level::Error) {
+        return Err(render(&findings));
     }
-    let warnings = if findings.is_empty() { "" } else { ", with warnings" };
-    Ok(format!("{report}{}: ok{warnings}\n", file.display()))
-}
-
-fn findings(file: &Path) -> Result<Vec<Finding>, Finding> {
-    let documents = document::read(file)?;
-    let mut findings = gateway::check(&documents);
-    let plugins = plugins::find(&documents).map_err(|none| findings.push(none)).unwrap_or_default();
-    for plugin in plugins {
-        match plugin.load() {
-            Ok(loaded) => {
-                let warn = |warning| Finding::warning(plugin.line_of(&warning), warning);
-                findings.extend(loaded.warnings().into_iter().map(warn));
-            }
-            Err(error) => findings.push(error),
-        }
-    }
-    findings.sort_by_key(|finding| finding.line);
-    Ok(findings)
+    // Scripts compare standard output with `FILE: ok`, so notes stay out of it.
+    let (notes, warnings): (Vec<_>, Vec<_>) =
+        findings.into_iter().partition(|finding| finding.level == Level::Note);
+    let _ = std::io::stderr().write_all(render(&notes).as_bytes());
+    let summary = if warnings.is_empty() { "ok" } else { "ok, with warnings" };
+    Ok(format!("{}{}: {summary}\n", render(&warnings), file.display()))
 }

@@ -1,61 +1,29 @@
 //! YAML and JSON files, as trees that know their lines.
 
 use std::fmt;
-use std::io::Read;
-use std::path::Path;
 
 use cu_router::cli::Step;
 use serde::de::value::SeqAccessDeserializer;
-use serde::de::{Deserialize, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
+use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::Value;
 use serde_saphyr::{Spanned, UserMessageFormatter};
 
 use crate::finding::Finding;
 
-/// Room for a whole chart's output, its CRDs included.
-const MAX_FILE: u64 = 64 << 20;
-
+#[derive(Clone)]
 pub struct Node {
     /// For a field, the line of its key.
     pub line: u64,
     /// Where the value itself starts.
-    pub value_line: u64,
+    value_line: u64,
     content: Content,
 }
 
+#[derive(Clone)]
 enum Content {
     Scalar(Value),
     List(Vec<Node>),
     Map(Vec<(String, Node)>),
-}
-
-/// The documents of a file, or of standard input for `-`.
-pub fn read(file: &Path) -> Result<Vec<Node>, Finding> {
-    let unreadable = |error| Finding::error(0, format!("cannot read it: {error}"));
-    let source: Box<dyn Read> = match file.to_str() {
-        Some("-") => Box::new(std::io::stdin()),
-        _ => Box::new(std::fs::File::open(file).map_err(unreadable)?),
-    };
-    let mut bytes = Vec::new();
-    source.take(MAX_FILE + 1).read_to_end(&mut bytes).map_err(unreadable)?;
-    if bytes.len() as u64 > MAX_FILE {
-        return Err(Finding::error(0, "the file is over 64 MiB; check the part with the filter"));
-    }
-    let Ok(text) = str::from_utf8(&bytes) else {
-        return Err(Finding::error(0, "the file is not UTF-8; save it as UTF-8"));
-    };
-    let text = text.trim_start_matches('\u{feff}');
-    // YAML would take some of what Envoy hands to the module as it is, and the module rejects.
-    if file.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json"))
-        && let Err(error) = serde_json::from_str::<IgnoredAny>(text)
-    {
-        let hint = "write JSON with no comments or trailing commas, or name the file .yaml";
-        return Err(Finding::error(
-            error.line() as u64,
-            format!("this is not JSON: {error}; {hint}"),
-        ));
-    }
-    parse(text)
 }
 
 pub fn parse(text: &str) -> Result<Vec<Node>, Finding> {
@@ -88,6 +56,37 @@ impl Node {
         path.split('.').try_fold(self, Node::get)
     }
 
+    /// As `at`, in a protobuf message: each snake_case name may be in lowerCamelCase too.
+    pub fn field(&self, path: &str) -> Option<&Node> {
+        path.split('.').try_fold(self, |node, name| {
+            node.fields().find(|(key, _)| is_proto_name(key, name)).map(|(_, child)| child)
+        })
+    }
+
+    pub fn field_text(&self, path: &str) -> Option<&str> {
+        self.field(path)?.text()
+    }
+
+    /// A repeated protobuf field, for which Envoy takes a lone item too.
+    pub fn repeated(&self, path: &str) -> &[Node] {
+        match self.field(path) {
+            None | Some(Node { content: Content::Scalar(Value::Null), .. }) => &[],
+            Some(Node { content: Content::List(items), .. }) => items,
+            Some(lone) => std::slice::from_ref(lone),
+        }
+    }
+
+    /// Whether a protobuf `bool` is set, which it may be in quotes.
+    pub fn flag(&self, path: &str) -> bool {
+        self.field(path).map(Node::to_json).is_some_and(|value| value == true || value == "true")
+    }
+
+    /// Whether it is a protobuf `Any` of a message with this name, in any package.
+    pub fn has_type(&self, message: &str) -> bool {
+        let url = self.get("type_url").or(self.get("typeUrl")).or(self.get("@type"));
+        url.and_then(Node::text).and_then(|url| url.rsplit('.').next()) == Some(message)
+    }
+
     pub fn text_at(&self, path: &str) -> Option<&str> {
         self.at(path)?.text()
     }
@@ -115,6 +114,38 @@ impl Node {
         fields.iter().map(|(key, node)| (key.as_str(), node))
     }
 
+    pub fn children(&self) -> impl Iterator<Item = &Node> {
+        self.items().iter().chain(self.fields().map(|(_, child)| child))
+    }
+
+    /// The documents in a string, with the lines that they have in the file.
+    pub fn embedded(&self) -> Result<Vec<Node>, Finding> {
+        // Only a block, which starts below its key, keeps its lines.
+        let is_block = self.value_line > self.line;
+        let place = |line: u64| self.value_line + if is_block { line.saturating_sub(1) } else { 0 };
+        let mut documents = parse(self.text().unwrap_or_default())
+            .map_err(|error| Finding { line: place(error.line), ..error })?;
+        documents.iter_mut().for_each(|document| document.relocate(&place));
+        Ok(documents)
+    }
+
+    fn relocate(&mut self, place: &impl Fn(u64) -> u64) {
+        (self.line, self.value_line) = (place(self.line), place(self.value_line));
+        match &mut self.content {
+            Content::Scalar(_) => {}
+            Content::List(items) => items.iter_mut().for_each(|item| item.relocate(place)),
+            Content::Map(fields) => fields.iter_mut().for_each(|(_, node)| node.relocate(place)),
+        }
+    }
+
+    /// The line of a field such as `spec.wasm[0].failOpen`.
+    pub fn line_at(&self, field: &str) -> u64 {
+        let step = |it: &str| it.parse().map_or_else(|_| Step::Field(it.into()), Step::Index);
+        let path: Vec<Step> =
+            field.split(['.', '[', ']']).filter(|it| !it.is_empty()).map(step).collect();
+        self.line_of(&path)
+    }
+
     /// The line of what `path` leads to, or of the last thing on the way that exists.
     pub fn line_of(&self, path: &[Step]) -> u64 {
         let next = match path.first() {
@@ -132,6 +163,14 @@ impl Node {
             Content::Map(_) => self.fields().map(|(key, node)| (key, node.to_json())).collect(),
         }
     }
+}
+
+fn is_proto_name(key: &str, snake_case: &str) -> bool {
+    let camel_case = snake_case.split('_').enumerate().flat_map(|(index, word)| {
+        let letters = word.bytes().enumerate();
+        letters.map(move |(at, it)| if index > 0 && at == 0 { it.to_ascii_uppercase() } else { it })
+    });
+    key == snake_case || key.bytes().eq(camel_case)
 }
 
 impl<'de> Deserialize<'de> for Node {

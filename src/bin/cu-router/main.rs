@@ -1,11 +1,17 @@
 //! The `cu-router` command: the module's own core, run on a file instead of in Envoy.
 
 mod check;
+mod configuration;
 mod document;
+mod envoy;
 mod explain;
 mod finding;
+mod fingerprint;
 mod gateway;
-mod plugins;
+mod input;
+mod judge;
+mod scan;
+mod setup;
 
 use std::io::Write;
 use std::path::PathBuf;
@@ -24,6 +30,11 @@ enum Command {
     },
     /// Show what the filter does with a request, with credentials masked; nothing is sent
     Explain(explain::Arguments),
+    /// Print each configuration's fingerprint, as a proxy has it in its `info` metric and its log
+    Fingerprint {
+        /// As for `check`
+        file: PathBuf,
+    },
     /// Print the configuration's JSON Schema, for editors
     Schema,
 }
@@ -33,9 +44,10 @@ fn main() -> ExitCode {
     let result = match Command::parse() {
         Command::Check { file } => check::run(&file),
         Command::Explain(arguments) => explain::run(&arguments),
+        Command::Fingerprint { file } => fingerprint::run(&file),
         Command::Schema => Ok(format!("{:#}\n", cu_router::cli::schema())),
     };
-    // A reader that has snapshot enough, as `head` does, is no error.
+    // A reader that has seen enough, as `head` does, is no error.
     let _ = match &result {
         Ok(output) => std::io::stdout().write_all(output.as_bytes()),
         Err(output) => std::io::stderr().write_all(output.as_bytes()),

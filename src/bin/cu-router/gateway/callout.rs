@@ -4,34 +4,41 @@ use serde_json::Value;
 
 use super::objects::{Objects, items, text};
 use super::rule::Rule;
-use super::{Findings, Plugin};
+use crate::finding::{Finding, Place};
+use crate::setup::Cluster;
 
 const CLUSTER_TYPE: &str = "type.googleapis.com/envoy.config.cluster.v3.Cluster";
 
-pub fn check(plugin: Plugin, objects: &Objects, covered: &[Rule], found: &mut Findings) {
-    let Some(cluster) = plugin.config()["accessControl"]["cluster"].as_str() else { return };
-    let field = plugin.field("config.accessControl.cluster");
-    let problem = if let Some(rule) = Rule::all(objects).find(|rule| is_named(*rule, cluster)) {
-        match why_no_cluster(rule, covered) {
-            Some(why) => format!("{rule} {why}"),
-            None => return check_route(rule, found),
+/// `field` is where the plugin names the cluster, and `covered` the rules that it runs on.
+pub fn find(
+    cluster: &str,
+    field: &Place,
+    objects: &Objects,
+    covered: &[Rule],
+    found: &mut Vec<Finding>,
+) -> Cluster {
+    let is_generated = |kind: &&str| cluster.starts_with(kind);
+    if let Some(rule) = Rule::all(objects).find(|rule| is_named(*rule, cluster)) {
+        if rule.resolver().is_some() {
+            return Cluster::ForwardProxy(rule.to_string());
         }
+        if let Some(why) = why_no_cluster(rule, covered) {
+            return Cluster::Unusable(format!("{rule} {why}"));
+        }
+        check_route(rule, found);
+        Cluster::Sound
     } else if is_added(cluster, objects) {
-        return;
-    } else if ["service/", "backend/", "securitypolicy/"]
-        .iter()
-        .any(|kind| cluster.starts_with(kind))
-    {
-        let message = format!(
+        Cluster::Sound
+    } else if Rule::all(objects).next().is_none() {
+        Cluster::Unknown
+    } else if ["service/", "backend/", "securitypolicy/"].iter().any(is_generated) {
+        found.push(field.warning(format!(
             "{cluster} is not a route's cluster and was not checked; look for it in the proxy's /clusters"
-        );
-        return found.warn(plugin.policy, &field, message);
+        )));
+        Cluster::Sound
     } else {
-        format!(
-            "no route, patch or bootstrap here makes {cluster}; a rule's cluster is httproute/NAMESPACE/ROUTE/rule/INDEX"
-        )
-    };
-    found.error(plugin.policy, &field, format!("every request would get 503: {problem}"));
+        Cluster::Missing
+    }
 }
 
 fn is_named(rule: Rule, cluster: &str) -> bool {
@@ -49,13 +56,9 @@ fn why_no_cluster(rule: Rule, covered: &[Rule]) -> Option<&'static str> {
     let own = gateways(&rule);
     if rule.backends().next().is_none() {
         Some("has no backend, and so no cluster; give it the access-control service")
-    } else if rule.is_forward_proxy() {
-        Some("leads to the units; name a rule that leads to the access-control service")
     } else if rule.backends().any(|backend| items(&backend["filters"]).next().is_some()) {
         Some("has filters on a backend, which changes its cluster's name; remove them")
-    } else if rule.filters().any(|filter| filter["type"] == "RequestRedirect")
-        || rule.extensions().any(|spec| !spec["directResponse"].is_null())
-    {
+    } else if rule.own_answer().is_some() {
         Some("answers by itself, and so has no cluster; remove its filter")
     } else if covered.iter().flat_map(gateways).any(|gateway| !own.contains(&gateway)) {
         Some("is not on every Gateway that the filter runs on; add them to its parentRefs")
@@ -64,10 +67,10 @@ fn why_no_cluster(rule: Rule, covered: &[Rule]) -> Option<&'static str> {
     }
 }
 
-fn check_route(rule: Rule, found: &mut Findings) {
+fn check_route(rule: Rule, found: &mut Vec<Finding>) {
     if rule.backends().all(|backend| backend["kind"] != "Backend") {
         let message = "the checks' cluster is deleted whenever this Service has no ready endpoint; use a Backend with its DNS name";
-        found.warn(rule.route, &rule.field(), message.into());
+        found.push(rule.place().warning(message));
     }
     let denies_all = |spec: &Value| {
         let authorization = &spec["authorization"];
@@ -75,10 +78,13 @@ fn check_route(rule: Rule, found: &mut Findings) {
             && authorization["defaultAction"] != "Allow"
             && items(&authorization["rules"]).all(|it| it["action"] != "Allow")
     };
-    let policies = rule.policies("SecurityPolicy", "authorization");
-    if !policies.iter().all(|here| here.first().is_some_and(|policy| denies_all(policy.spec()))) {
+    let is_closed = |listener| {
+        let policies = rule.policies(listener, "SecurityPolicy", "authorization");
+        policies.first().is_some_and(|policy| denies_all(policy.spec()))
+    };
+    if !rule.listeners().into_iter().all(is_closed) {
         let message = "clients may reach the access-control service here; attach a SecurityPolicy with `authorization: {defaultAction: Deny}`";
-        found.warn(rule.route, &rule.field(), message.into());
+        found.push(rule.place().warning(message));
     }
 }
 

@@ -1,97 +1,82 @@
-//! What would silently break or open a gateway, in Envoy Gateway manifests.
+//! Reads Envoy Gateway manifests into a set-up.
 
 mod callout;
-mod exposure;
+mod lock;
 mod objects;
+mod route;
 mod rule;
-mod wiring;
 
-use serde_json::Value;
+use std::collections::HashMap;
 
+use crate::configuration::{Configuration, is_ours};
 use crate::document::Node;
-use crate::finding::Finding;
-use crate::plugins::is_ours;
-use objects::{Object, Objects, items};
+use crate::setup::{Cluster, Filter, Platform, Plugin, Setup};
+use objects::{Object, Objects, items, text};
 use rule::Rule;
 
-#[derive(Default)]
-struct Findings(Vec<Finding>);
+/// For each EnvoyExtensionPolicy, its places in `Setup::plugins`.
+type PluginsByPolicy = HashMap<*const Node, Vec<usize>>;
 
-impl Findings {
-    fn error(&mut self, object: Object, field: &str, message: String) {
-        self.add(Finding::error(object.line(field), format!("{object}: {field}: {message}")));
-    }
-
-    fn warn(&mut self, object: Object, field: &str, message: String) {
-        self.add(Finding::warning(object.line(field), format!("{object}: {field}: {message}")));
-    }
-
-    /// One mistake can show on several rules or listeners.
-    fn add(&mut self, finding: Finding) {
-        if self.0.iter().all(|known| known.message != finding.message || known.line != finding.line)
-        {
-            self.0.push(finding);
-        }
-    }
-}
-
-/// A cu-router entry in an EnvoyExtensionPolicy.
-#[derive(Clone, Copy)]
-struct Plugin<'a> {
-    policy: Object<'a>,
-    index: usize,
-    value: &'a Value,
-}
-
-impl<'a> Plugin<'a> {
-    fn all_in(policy: Object<'a>) -> impl Iterator<Item = Self> {
-        let nodes = policy.node.at("spec.wasm").map_or(&[][..], Node::items);
-        let entries = items(&policy.spec()["wasm"]).zip(nodes).enumerate();
-        entries.filter_map(move |(index, (value, node))| {
-            is_ours(node).then_some(Self { policy, index, value })
-        })
-    }
-
-    fn config(self) -> &'a Value {
-        &self.value["config"]
-    }
-
-    fn field(self, below: &str) -> String {
-        format!("spec.wasm[{}].{below}", self.index)
-    }
-
-    fn covers(self, rule: Rule) -> bool {
-        rule.policies("EnvoyExtensionPolicy", "wasm")
-            .concat()
-            .iter()
-            .any(|policy| policy.is(self.policy))
-    }
-}
-
-pub fn check(documents: &[Node]) -> Vec<Finding> {
+pub fn read(documents: &[&Node], setup: &mut Setup) {
     let objects = Objects::new(documents);
-    let rules: Vec<Rule> = Rule::all(&objects).collect();
-    let mut found = Findings::default();
-    for plugin in objects.all("EnvoyExtensionPolicy").flat_map(Plugin::all_in) {
-        if plugin.value["failOpen"] == true {
-            let message =
-                "requests would pass unchecked whenever the module fails; set it to false";
-            found.error(plugin.policy, &plugin.field("failOpen"), message.into());
-        }
-        wiring::check_body_patch(plugin, &objects, &mut found);
-        let covered: Vec<Rule> =
-            rules.iter().copied().filter(|rule| plugin.covers(*rule)).collect();
-        if covered.is_empty() {
-            let message = "it covers no HTTPRoute in this file; fix the target, or add the routes to have them checked";
-            found.warn(plugin.policy, "spec", message.into());
-        }
-        wiring::check_target(plugin, &covered, &mut found);
-        if !rules.is_empty() {
-            callout::check(plugin, &objects, &covered, &mut found);
+    let has_routes = Rule::all(&objects).next().is_some();
+    let mut by_policy = PluginsByPolicy::new();
+    for policy in objects.all("EnvoyExtensionPolicy") {
+        let entries = policy.node.at("spec.wasm").map_or(&[][..], Node::items).iter().enumerate();
+        for (index, entry) in entries.filter(|(_, entry)| is_ours(entry)) {
+            let is_patched = has_body_patch(policy, index, &objects);
+            let gets_body = (is_patched || has_routes).then_some(is_patched);
+            by_policy.entry(policy.node).or_default().push(setup.plugins.len());
+            setup.plugins.push(plugin(policy, index, entry, gets_body));
         }
     }
-    for rule in rules.into_iter().filter(|rule| rule.is_forward_proxy()) {
-        exposure::check(rule, &mut found);
+
+    let mut covered: HashMap<usize, Vec<Rule>> = HashMap::new();
+    for rule in Rule::all(&objects) {
+        for listener in rule.listeners() {
+            let route = route::read(rule, listener, &by_policy, &setup.plugins);
+            route.plugins.iter().for_each(|at| covered.entry(*at).or_default().push(rule));
+            setup.routes.push(route);
+        }
     }
-    found.0
+
+    for at in by_policy.into_values().flatten() {
+        let Plugin { configuration, filter, .. } = &mut setup.plugins[at];
+        let (Some(wiring), Some(filter)) = (configuration.wiring(), filter) else { continue };
+        let field = configuration.place("accessControl.cluster");
+        let covered = covered.remove(&at).unwrap_or_default();
+        filter.cluster =
+            callout::find(wiring.cluster, &field, &objects, &covered, &mut setup.findings);
+    }
+}
+
+fn plugin(policy: Object, index: usize, entry: &Node, gets_body: Option<bool>) -> Plugin {
+    let field = format!("spec.wasm[{index}]");
+    let configuration = match entry.get("config") {
+        Some(config) => Configuration::from_tree(config, format!("{policy}: {field}.config.")),
+        None => Configuration::unusable(entry, "the plugin has no `config`; add one"),
+    };
+    let filter = Filter {
+        platform: Platform::Gateway,
+        place: policy.place("spec"),
+        fail_open: entry.flag("failOpen").then(|| policy.place(&format!("{field}.failOpen"))),
+        gets_body,
+        cluster: Cluster::Unknown,
+    };
+    let name = entry.text_at("name").unwrap_or_default().into();
+    Plugin { name, configuration, filter: Some(filter) }
+}
+
+fn has_body_patch(policy: Object, index: usize, objects: &Objects) -> bool {
+    const OPTION: &str = "allow_on_headers_stop_iteration";
+    let own_filter = format!("/{}/wasm/{index}", policy.name());
+    let mut patches =
+        objects.all("EnvoyPatchPolicy").flat_map(|policy| items(&policy.spec()["jsonPatches"]));
+    patches.any(|patch| {
+        let operation = &patch["operation"];
+        let place = [&operation["jsonPath"], &operation["path"]].map(text).concat();
+        let sets = (place.ends_with(OPTION) && operation["value"] == true)
+            || operation["value"].to_string().contains(&format!("\"{OPTION}\":true"));
+        sets && (place.contains(&own_filter) || !place.contains("/wasm/"))
+    })
 }

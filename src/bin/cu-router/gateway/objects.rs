@@ -1,9 +1,24 @@
 //! Kubernetes objects, and how Envoy Gateway ties one to another.
 
-use cu_router::cli::Step;
+use std::collections::HashMap;
+
 use serde_json::Value;
 
 use crate::document::Node;
+use crate::finding::Place;
+
+/// The kinds that bear on the filter.
+const KINDS: [&str; 9] = [
+    "Backend",
+    "ClientTrafficPolicy",
+    "EnvoyExtensionPolicy",
+    "EnvoyPatchPolicy",
+    "EnvoyProxy",
+    "Gateway",
+    "HTTPRoute",
+    "HTTPRouteFilter",
+    "SecurityPolicy",
+];
 
 #[derive(Clone, Copy)]
 pub struct Object<'a> {
@@ -42,16 +57,9 @@ impl<'a> Object<'a> {
         &self.value["spec"]
     }
 
-    /// The line of a field such as `spec.wasm[0].failOpen`.
-    pub fn line(self, field: &str) -> u64 {
-        let step = |it: &str| it.parse().map_or_else(|_| Step::Field(it.into()), Step::Index);
-        let path: Vec<Step> =
-            field.split(['.', '[', ']']).filter(|it| !it.is_empty()).map(step).collect();
-        self.node.line_of(&path)
-    }
-
-    pub fn is(self, other: Object) -> bool {
-        std::ptr::eq(self.value, other.value)
+    /// A field such as `spec.wasm[0].failOpen`.
+    pub fn place(self, field: &str) -> Place {
+        Place { line: self.node.line_at(field), label: format!("{self}: {field}") }
     }
 
     /// A namespace that is not stated could be any.
@@ -102,20 +110,39 @@ impl std::fmt::Display for Object<'_> {
     }
 }
 
-pub struct Objects<'a>(Vec<(&'a Node, Value)>);
+/// Places in `Objects::all`, by kind and a name.
+type Index = HashMap<(&'static str, String), Vec<usize>>;
+
+#[derive(Default)]
+pub struct Objects<'a> {
+    all: Vec<(&'static str, &'a Node, Value)>,
+    by_name: Index,
+    /// Policies by the name of their target, or under "" if they select by label.
+    by_target: Index,
+}
 
 impl<'a> Objects<'a> {
-    /// A document is an object, or a List of them.
-    pub fn new(documents: &'a [Node]) -> Self {
-        let listed =
-            documents.iter().filter_map(|document| document.get("items")).flat_map(Node::items);
-        let objects = documents.iter().chain(listed).filter(|node| node.get("spec").is_some());
-        Self(objects.map(|node| (node, node.to_json())).collect())
+    pub fn new(documents: &[&'a Node]) -> Self {
+        let mut objects = Self::default();
+        for node in documents {
+            let Some(kind) = KINDS.into_iter().find(|it| node.text_at("kind") == Some(it)) else {
+                continue;
+            };
+            let (value, at) = (node.to_json(), objects.all.len());
+            let object = Object { node, value: &value };
+            objects.by_name.entry((kind, object.name().into())).or_default().push(at);
+            let by_label = items(&object.spec()["targetSelectors"]).map(|_| "");
+            for target in object.target_refs().map(|it| text(&it["name"])).chain(by_label) {
+                objects.by_target.entry((kind, target.into())).or_default().push(at);
+            }
+            objects.all.push((kind, node, value));
+        }
+        objects
     }
 
     pub fn all(&'a self, kind: &'static str) -> impl Iterator<Item = Object<'a>> {
-        let objects = self.0.iter().map(|(node, value)| Object { node, value });
-        objects.filter(move |object| object.kind() == kind)
+        let objects = self.all.iter().filter(move |(known, ..)| *known == kind);
+        objects.map(|(_, node, value)| Object { node, value })
     }
 
     /// The object of this kind that a reference in `from` names.
@@ -126,7 +153,8 @@ impl<'a> Objects<'a> {
         from: Object,
     ) -> Option<Object<'a>> {
         let namespace = reference["namespace"].as_str().unwrap_or(from.namespace());
-        self.all(kind).find(|it| reference["name"] == it.name() && it.is_in(namespace))
+        let named = self.by_name.get(&(kind, text(&reference["name"]).into()))?;
+        named.iter().map(|at| self.get(*at)).find(|it| it.is_in(namespace))
     }
 
     /// The policies of a kind that are attached to exactly this section of the target.
@@ -136,6 +164,16 @@ impl<'a> Objects<'a> {
         target: Object,
         section: &str,
     ) -> Vec<Object<'a>> {
-        self.all(kind).filter(|policy| policy.targets(target, section)).collect()
+        let listed = [target.name(), ""].map(|name| self.by_target.get(&(kind, name.into())));
+        let mut places: Vec<_> = listed.into_iter().flatten().flatten().collect();
+        places.sort_unstable();
+        places.dedup();
+        let policies = places.into_iter().map(|at| self.get(*at));
+        policies.filter(|policy| policy.targets(target, section)).collect()
+    }
+
+    fn get(&'a self, at: usize) -> Object<'a> {
+        let (_, node, value) = &self.all[at];
+        Object { node, value }
     }
 }

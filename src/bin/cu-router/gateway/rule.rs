@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::objects::{Object, Objects, items, names, text};
+use super::objects::{Object, Objects, items, text};
+use crate::finding::Place;
 
 #[derive(Clone, Copy)]
 pub struct Rule<'a> {
@@ -10,6 +11,16 @@ pub struct Rule<'a> {
     pub route: Object<'a>,
     pub index: usize,
     pub value: &'a Value,
+}
+
+/// Where a route attaches. The Gateway itself need not be in the file.
+#[derive(Clone, Copy, Default)]
+pub struct Listener<'a> {
+    pub gateway: Option<Object<'a>>,
+    pub gateway_name: &'a str,
+    pub namespace: &'a str,
+    pub name: &'a str,
+    pub hostname: Option<&'a str>,
 }
 
 impl<'a> Rule<'a> {
@@ -20,8 +31,8 @@ impl<'a> Rule<'a> {
         })
     }
 
-    pub fn field(self) -> String {
-        format!("spec.rules[{}]", self.index)
+    pub fn place(self) -> Place {
+        self.route.place(&format!("spec.rules[{}]", self.index))
     }
 
     pub fn backends(self) -> impl Iterator<Item = &'a Value> + Clone {
@@ -40,12 +51,20 @@ impl<'a> Rule<'a> {
         self.filters().filter_map(found).map(Object::spec)
     }
 
-    /// Whether it sends a request wherever a header, `:authority` or another, says.
-    pub fn is_forward_proxy(self) -> bool {
+    /// Its DynamicResolver Backend, if it has one.
+    pub fn resolver(self) -> Option<Object<'a>> {
         let mut backends = (self.backends().filter(|it| it["kind"] == "Backend"))
             .filter_map(|it| self.objects.resolve("Backend", it, self.route));
-        backends.any(|backend| backend.spec()["type"] == "DynamicResolver")
-            && self.filters().all(|filter| filter["urlRewrite"]["hostname"].is_null())
+        backends.find(|backend| backend.spec()["type"] == "DynamicResolver")
+    }
+
+    /// The status, if it answers by itself.
+    pub fn own_answer(self) -> Option<u16> {
+        let redirects = self.filters().filter(|filter| filter["type"] == "RequestRedirect");
+        let redirects = redirects.map(|filter| (&filter["requestRedirect"], 302));
+        let direct = self.extensions().filter_map(|spec| Some((spec.get("directResponse")?, 200)));
+        let (answer, default) = redirects.chain(direct).next()?;
+        Some(answer["statusCode"].as_u64().map_or(default, |status| status as u16))
     }
 
     /// The header that it rewrites the host from.
@@ -53,77 +72,64 @@ impl<'a> Rule<'a> {
         self.extensions().find_map(|spec| spec["urlRewrite"]["hostname"]["header"].as_str())
     }
 
-    /// Whether each of its matches asks for a header that passes the test.
-    pub fn needs_header(self, test: impl Fn(&Value) -> bool) -> bool {
-        let mut matches = items(&self.value["matches"]).peekable();
-        matches.peek().is_some() && matches.all(|it| items(&it["headers"]).any(&test))
-    }
-
-    pub fn removes_header(self, header: &str) -> bool {
-        let mut removed =
-            self.filters().flat_map(|filter| items(&filter["requestHeaderModifier"]["remove"]));
-        removed.any(|name| names(name, header))
-    }
-
-    /// Its Gateways that are in the file, with each listener that it attaches to.
-    pub fn listeners(self) -> impl Iterator<Item = (Object<'a>, &'a Value)> {
-        items(&self.route.spec()["parentRefs"]).flat_map(move |parent| {
-            let gateway = self.objects.resolve("Gateway", parent, self.route);
-            gateway.into_iter().flat_map(move |gateway| {
-                let fits = |listener: &Value, own, wanted| {
-                    parent.get(wanted).is_none_or(|it| *it == listener[own])
-                };
-                items(&gateway.spec()["listeners"])
-                    .filter(move |listener| {
-                        fits(listener, "name", "sectionName") && fits(listener, "port", "port")
-                    })
-                    .map(move |listener| (gateway, listener))
-            })
+    /// The header matches that all its matches have.
+    pub fn required_headers(self) -> impl Iterator<Item = &'a Value> {
+        let matches = &self.value["matches"];
+        items(&matches[0]["headers"]).filter(move |header| {
+            items(matches).all(|other| items(&other["headers"]).any(|it| it == *header))
         })
     }
 
-    pub fn hostname(self) -> Option<&'a str> {
-        let of_listeners = self.listeners().map(|(_, listener)| &listener["hostname"]);
-        items(&self.route.spec()["hostnames"]).chain(of_listeners).find_map(Value::as_str)
+    /// Never none: a route that attaches nowhere is judged as if it did.
+    pub fn listeners(self) -> Vec<Listener<'a>> {
+        let mut found = Vec::new();
+        for parent in items(&self.route.spec()["parentRefs"]) {
+            let whole = Listener {
+                gateway: self.objects.resolve("Gateway", parent, self.route),
+                gateway_name: text(&parent["name"]),
+                namespace: parent["namespace"].as_str().unwrap_or(self.route.namespace()),
+                name: text(&parent["sectionName"]),
+                hostname: None,
+            };
+            let Some(gateway) = whole.gateway else {
+                found.push(whole);
+                continue;
+            };
+            for listener in items(&gateway.spec()["listeners"]) {
+                let fits = |own: &str, wanted: &str| {
+                    parent.get(wanted).is_none_or(|it| *it == listener[own])
+                };
+                if fits("name", "sectionName") && fits("port", "port") {
+                    let (name, hostname) = (text(&listener["name"]), listener["hostname"].as_str());
+                    found.push(Listener { name, hostname, ..whole });
+                }
+            }
+        }
+        if found.is_empty() {
+            found.push(Listener::default());
+        }
+        found
     }
 
-    /// For each listener, the policies of a kind that compete for the rule there; the oldest wins.
+    /// The policies of a kind that compete for the rule on a listener; the oldest wins.
     ///
     /// The most specific level replaces the rest, unless it merges and leaves `field` unset.
-    pub fn policies(self, kind: &'static str, field: &str) -> Vec<Vec<Object<'a>>> {
+    pub fn policies(self, listener: Listener, kind: &'static str, field: &str) -> Vec<Object<'a>> {
         let on_route = [text(&self.value["name"]), ""]
             .map(|section| self.objects.attached(kind, self.route, section));
         let inherits = |policy: &Object| {
             !policy.spec()["mergeType"].is_null() && policy.spec()[field].is_null()
         };
-        let settle = |on_gateway: [Vec<Object<'a>>; 2]| {
-            let mut levels = on_route.iter().cloned().chain(on_gateway);
-            levels.find(|level| !level.iter().all(inherits)).unwrap_or_default()
-        };
-        self.gateway_policies(kind).into_iter().map(settle).collect()
+        let mut levels = on_route.into_iter().chain(self.gateway_policies(listener, kind));
+        levels.find(|level| !level.iter().all(inherits)).unwrap_or_default()
     }
 
-    /// For each listener, the policies on it and those on its whole Gateway. The Gateway itself
-    /// need not be in the file.
-    pub fn gateway_policies(self, kind: &'static str) -> Vec<[Vec<Object<'a>>; 2]> {
-        let at = |gateway, section| {
-            [section, ""].map(|section| self.objects.attached(kind, gateway, section))
-        };
-        let mut found: Vec<_> =
-            self.listeners().map(|(gateway, it)| at(gateway, text(&it["name"]))).collect();
-        for parent in items(&self.route.spec()["parentRefs"]) {
-            if self.objects.resolve("Gateway", parent, self.route).is_none() {
-                let namespace = parent["namespace"].as_str().unwrap_or(self.route.namespace());
-                let value = json!({"kind": "Gateway", "metadata": {"name": parent["name"], "namespace": namespace}});
-                let gateway = Object { value: &value, ..self.route };
-                let sections = [text(&parent["sectionName"]), ""];
-                found.push(sections.map(|section| self.objects.attached(kind, gateway, section)));
-            }
-        }
-        if found.is_empty() {
-            found.push(Default::default());
-        }
-        found
+    /// The policies on the listener, and those on its whole Gateway.
+    pub fn gateway_policies(self, listener: Listener, kind: &'static str) -> [Vec<Object<'a>>; 2] {
+        let metadata = json!({"name": listener.gateway_name, "namespace": listener.namespace});
+        let absent = json!({"kind": "Gateway", "metadata": metadata});
+        let gateway = listener.gateway.unwrap_or(Object { value: &absent, ..self.route });
+        [listener.name, ""].map(|section| self.objects.attached(kind, gateway, section))
     }
 }
 
