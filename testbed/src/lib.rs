@@ -8,6 +8,8 @@ pub mod client;
 mod dns;
 pub mod envoy;
 mod grpc;
+pub mod manual;
+pub mod monitoring;
 mod server;
 pub mod service;
 mod stack;

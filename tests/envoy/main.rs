@@ -6,6 +6,7 @@ mod harness;
 
 mod alerts;
 mod ambiguity;
+mod blocks;
 mod bursts;
 mod cache;
 mod clusters;
@@ -26,6 +27,8 @@ mod outages;
 mod outbounds;
 mod policies;
 mod property;
+mod runbooks;
+mod shadow;
 mod stand_in;
 mod standalone;
 mod strangers;

@@ -1,6 +1,7 @@
 //! What an operator sees, and must never see.
 
 use crate::harness::*;
+use crate::xds::{Watched, resource, start_by_ecds};
 
 /// A miss, a hit, a denial, a refused target and a request that no rule takes.
 async fn start_with_traffic() -> Stack {
@@ -141,4 +142,61 @@ async fn no_credential_reaches_a_log_a_metric_or_an_error() {
         let leak = seen.lines().find(|line| line.contains(&part[..20]));
         assert_eq!(leak, None);
     }
+}
+
+#[tokio::test]
+async fn a_line_and_a_gauge_name_the_version_and_each_configuration_that_is_in_use() {
+    let watched = Watched::new(&resource(json!({})));
+    let stack = start_by_ecds(&watched).await;
+    let (version, next) = (env!("CARGO_PKG_VERSION"), json!({"cache": {"entries": 99}}));
+    let fingerprint = |changes: &Value| {
+        let json = config(changes.clone()).to_string();
+        cu_router::cli::load(json.as_bytes()).unwrap().fingerprint().to_owned()
+    };
+    let until_held = async |changes: &Value, held: bool| {
+        let (version, config) = (version.replace('.', "_"), fingerprint(changes));
+        let series = format!(r#"cu_router_info{{version="{version}",config="{config}"}} "#);
+        until(&format!("{series} is above zero: {held}"), async || {
+            let text = stack.prometheus().await;
+            held == text.lines().any(|line| line.strip_prefix(&series).is_some_and(|it| it != "0"))
+        })
+        .await;
+    };
+    until_held(&json!({}), true).await;
+    let socket = stack.socket(&workflow_socket(1, 1)).await;
+
+    watched.replace(&resource(next.clone()));
+
+    until_held(&next, true).await;
+    until_held(&json!({}), true).await;
+    drop(socket);
+    until_held(&json!({}), false).await;
+    for changes in [&json!({}), &next] {
+        let config = fingerprint(changes);
+        let line =
+            format!("running version {version} with configuration {config}, in enforce mode");
+        stack.until_logged(&[&line]).await;
+    }
+}
+
+#[tokio::test]
+async fn an_unreachable_unit_is_counted_and_named_but_a_units_own_503_is_not() {
+    let stack = start(json!({})).await;
+    stack.expect(&statistics(2, 2).header("x-echo-status", "503"), (503, "")).await;
+    let (stopped, unnamed) =
+        (stack.service.ledger().uris[&1].clone(), format!("{}:8085", pod_name(3)));
+    stack.units[0].stop().await;
+
+    stack.expect(&statistics(1, 1), UNREACHABLE).await;
+    stack.expect(&stack.recorded_as(&unnamed), UNREACHABLE).await;
+
+    stack.until_logged(&["cu-router: unit-unreachable", &stopped]).await;
+    until("all is logged", async || stack.envoy.access_log().lines().count() == 3).await;
+    let log = stack.envoy.access_log();
+    assert_eq!(log.matches("reason=unit-unreachable").count(), 2, "{log}");
+    for target in [stopped, unnamed] {
+        assert!(log.contains(&format!("reason=unit-unreachable target={target} user=1")), "{log}");
+    }
+    stack.envoy.until_metric("units.unreachable", 2).await;
+    assert!(!stack.prometheus().await.contains("computing"));
 }

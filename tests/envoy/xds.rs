@@ -10,17 +10,17 @@ const ECDS: &str = "envoy/ecds.yaml";
 const ECDS_STATS: &str = "extension_config_discovery.http_filter.cu-router";
 
 /// The file that Envoy watches.
-struct Watched(TempDir);
+pub struct Watched(pub TempDir);
 
 impl Watched {
-    fn new(contents: &Value) -> Self {
+    pub fn new(contents: &Value) -> Self {
         let watched = Self(tempfile::tempdir().unwrap());
         fs::create_dir(watched.0.path().join("envoy")).unwrap();
         watched.replace(contents);
         watched
     }
 
-    fn replace(&self, contents: &Value) {
+    pub fn replace(&self, contents: &Value) {
         let draft = self.0.path().join("draft");
         fs::write(&draft, contents.to_string()).unwrap();
         fs::rename(draft, self.0.path().join(ECDS)).unwrap();
@@ -37,7 +37,7 @@ impl Watched {
 }
 
 /// `envoy/ecds.yaml` with the built module and this configuration.
-fn resource(changes: Value) -> Value {
+pub fn resource(changes: Value) -> Value {
     let mut file = yaml(ECDS);
     let plugin = &mut file["resources"][0]["typed_config"]["config"];
     plugin["vm_config"]["code"]["local"]["filename"] = json!(module());
@@ -131,7 +131,7 @@ fn the_ecds_file_holds_the_filter_of_the_standalone_file() {
     );
 }
 
-async fn start_by_ecds(watched: &Watched) -> Stack {
+pub async fn start_by_ecds(watched: &Watched) -> Stack {
     launch(
         config(json!({})),
         |bootstrap| watched.subscribe(bootstrap),

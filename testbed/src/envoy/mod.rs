@@ -13,9 +13,10 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 use tempfile::TempDir;
-use tokio::net::UnixStream;
+use tokio::io::copy_bidirectional;
+use tokio::net::{TcpListener, UnixStream};
 
-use crate::{Call, Connection, Dns, Reply, until};
+use crate::{Call, Connection, Dns, LOOPBACK, Reply, until};
 pub use fetch::{PINNED, binary, fetch};
 pub use launch::Launch;
 pub use process::Process;
@@ -63,6 +64,20 @@ impl Envoy {
 
     pub fn admin_socket(&self) -> PathBuf {
         self.dir().join(ADMIN)
+    }
+
+    /// A loopback port that leads to the admin interface, for clients that need TCP.
+    pub async fn admin_port(&self) -> SocketAddr {
+        let listener = TcpListener::bind(LOOPBACK).await.expect("a free port");
+        let (address, socket) = (listener.local_addr().unwrap(), self.admin_socket());
+        tokio::spawn(async move {
+            while let (Ok((mut client, _)), Ok(mut admin)) =
+                (listener.accept().await, UnixStream::connect(&socket).await)
+            {
+                tokio::spawn(async move { copy_bidirectional(&mut client, &mut admin).await });
+            }
+        });
+        address
     }
 
     /// Envoy's standard error so far.

@@ -9,7 +9,6 @@
 pub mod chart;
 mod cluster;
 mod controller;
-pub mod manual;
 mod operate;
 mod programs;
 mod proxy;
@@ -26,6 +25,7 @@ use serde_json::Value;
 pub use programs::{Version, version};
 pub use proxy::Proxy;
 pub use site::{Plan, STATISTICS, Site, served_by_cu_router};
+pub use testbed::manual;
 pub use traffic::{Tally, Traffic};
 
 /// Like [`testbed::until`], but for conditions that are slow to come and dear to look at.

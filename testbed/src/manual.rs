@@ -20,5 +20,5 @@ pub fn row(page: &str, first: &str) -> Vec<String> {
 }
 
 fn read(page: &str) -> String {
-    std::fs::read_to_string(testbed::root().join("docs").join(page)).unwrap()
+    std::fs::read_to_string(crate::root().join("docs").join(page)).unwrap()
 }
