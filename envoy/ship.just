@@ -50,15 +50,18 @@ image revision=`git rev-parse HEAD` created=`git log -1 --format=%cI`:
 push REF: image
     crane push "{{ layout }}" {{ quote(REF) }}
 
-# Gather the module, the image, the chart and the standalone configuration in target/dist
+# Gather the module, the image, the chart, the Envoy files, the alerts and the dashboard in target/dist
 dist: image
     rm -rf "{{ out }}/dist"
     mkdir -p "{{ bundle }}"
     cp "$({{ just_executable() }} module)" "{{ bundle }}/cu_router.wasm"
-    cp -R "{{ layout }}" envoy/chart envoy/gateway envoy/start-v8.yaml LICENSE "{{ bundle }}"
-    sed -e 's|target/.*/cu_router.wasm|cu_router.wasm|' -e 's|-c envoy/standalone|-c standalone|' \
-        -e "s|From the repository's root, with the module built|From this folder|" \
-        envoy/standalone.yaml > "{{ bundle }}/standalone.yaml"
+    cp -RL "{{ layout }}" envoy/chart envoy/gateway envoy/start-v8.yaml envoy/alerts.yaml envoy/dashboard.json \
+        LICENSE "{{ bundle }}"
+    for file in standalone.yaml ecds.yaml; do \
+        sed -e 's|target/.*/cu_router.wasm|cu_router.wasm|' -e 's|-c envoy/standalone|-c standalone|' \
+            -e "s|From the repository's root, with the module built|From this folder|" \
+            "envoy/$file" > "{{ bundle }}/$file" || exit; \
+    done
     cd "{{ bundle }}" && find * -type f | LC_ALL=C sort | xargs sha256sum > ../sums && mv ../sums SHA256SUMS
     {{ archive }} --use-compress-program "gzip -n" --directory "{{ out }}/dist" \
         --file "{{ bundle }}.tar.gz" "cu-router-{{ version }}"

@@ -85,6 +85,14 @@ async fn the_unpacked_dist_does_the_main_job_outside_the_checkout() {
 
     assert!(inside("sha256sum --check SHA256SUMS").contains("cu_router.wasm: OK"));
     assert!(inside("helm template cu-router chart").contains("kind: EnvoyExtensionPolicy"));
+    assert!(inside("promtool check rules alerts.yaml").contains("SUCCESS"));
+    for file in ["alerts.yaml", "dashboard.json", "start-v8.yaml", "gateway/start-v8.yaml"] {
+        assert_eq!(yaml(dist.join(file)), yaml(format!("envoy/{file}")));
+    }
+    assert_eq!(
+        yaml(dist.join("ecds.yaml"))["resources"][0]["typed_config"],
+        Standalone(yaml(dist.join("standalone.yaml"))).filter("cu-router")["typed_config"]
+    );
     assert!(inside("skopeo inspect --raw oci:image").contains("tar+gzip"));
 
     // Only ports and the allowed targets change. The module is found where the file says it is.

@@ -6,7 +6,8 @@ image:
   # A Secret in this namespace with the key .dockerconfigjson. Envoy Gateway's controller does the pull.
   pullSecret: ""
   # Adds an EnvoyPatchPolicy that has a proxy retry its fetch of the module ten times. Envoy Gateway 1.6 and 1.7 need it.
-  retryFetch: true
+  # null: on for a new release, and on an upgrade as the release had it.
+  retryFetch: null
 
 gateway:
   name: texera-gateway
@@ -37,6 +38,22 @@ route:
   headers: []
   # gateway.envoyproxy.io/cu-router-policy names the route's policy, with config.routePolicies.
   annotations: {}
+
+shadow:
+  # An HTTPRoute in this namespace that ext_authz guards, such as texera-dynamic-routes. With it, the chart makes no
+  # route for the units. The filter runs on that one instead, and only counts what it would do.
+  route: ""
+
+# For the Prometheus Operator, whose CRDs must be installed.
+monitoring:
+  # A PodMonitor for the Gateway's proxies, which gives cu-router's metrics their labels.
+  scrape: false
+  # A PrometheusRule with the alerts in alerts.yaml. They need those labels.
+  rules: false
+  # Added to both, for your Prometheus to select them by.
+  labels: {}
+  # The labels of the proxy pods. Empty: those that name the Gateway.
+  podLabels: {}
 
 accessControl:
   # A Service in this namespace, or a full DNS name.
@@ -101,7 +118,7 @@ downloads:
   # With the XDSNameSchemeV2 runtime flag they are tcp-80 and tcp-443.
   xdsListeners: []
 
-# The plugin configuration. The chart adds accessControl.cluster, targets.header and targets.schemeHeader.
+# The plugin configuration. The chart adds mode, accessControl.cluster, targets.header and targets.schemeHeader.
 # This is the project's examples/texera.yaml, which explains each rule; their order matters.
 config:
   targets:

@@ -1,31 +1,76 @@
-//! `envoy/alerts.yaml` against what the standalone configuration exports.
+//! `envoy/alerts.yaml` and `envoy/dashboard.json`, in a Prometheus that scrapes standalone Envoys.
 
-use regex_lite::Regex;
+use std::process::Command;
+
+use testbed::monitoring::{self, Incidents, Prometheus, assert_dashboard_has_data};
 
 use crate::harness::*;
+use crate::shadow::start_shadow;
 
 #[tokio::test]
-async fn every_metric_and_label_that_an_alert_uses_is_exported() {
-    let stack = start(json!({})).await;
+async fn every_alert_fires_on_its_cause_and_every_query_of_the_dashboard_has_data() {
+    let misnamed = |bootstrap: &mut Standalone| route_with_policy(bootstrap, "/pve", "missing");
+    let stack = start_edited(monitoring::configuration(), misnamed).await;
+    let shadow = start_shadow(json!({"targets": {"allow": [{"host": pod_name(1)}]}})).await;
     stack.expect(&statistics(1, 1), ALLOWED).await;
-    stack.service.stop().await;
-    stack.expect(&statistics(2, 2), UNAVAILABLE).await;
-    let all_there = |text: String| text.contains("outcome=") && text.contains("duration_ms_bucket");
-    until("the metrics are published", async || all_there(stack.prometheus().await)).await;
-    let exported = stack.prometheus().await;
-    let metric = Regex::new(r"cu_router_\w+").unwrap();
-    let label = Regex::new(r"\b(rule|outcome|cause|cluster|le)\b").unwrap();
+    shadow.expect(&statistics(1, 1), ALLOWED).await;
+    let mut job: Value =
+        serde_saphyr::from_str(&manual::blocks("operations.md", "Set up monitoring", "yaml")[0])
+            .unwrap();
+    let mut job = job["scrape_configs"][0].take();
+    job["static_configs"][0]["targets"] =
+        json!([stack.envoy.admin_port().await, shadow.envoy.admin_port().await]);
+    let prometheus = &Prometheus::start(job, yaml("envoy/alerts.yaml")).await;
+    prometheus.until_found("count(cu_router_info) == 2").await;
 
-    let alerts = yaml("envoy/alerts.yaml");
-    for alert in alerts["groups"][0]["rules"].as_array().unwrap() {
-        let expression = alert["expr"].as_str().unwrap();
-        assert!(metric.is_match(expression), "{expression}");
-        for name in metric.find_iter(expression).map(|found| found.as_str()) {
-            let sample = exported.lines().find(|line| line.starts_with(&format!("{name}{{")));
-            let sample = sample.unwrap_or_else(|| panic!("{name} is not among\n{exported}"));
-            for label in label.find_iter(expression).map(|found| found.as_str()) {
-                assert!(sample.contains(&format!("{label}=\"")), "{sample} lacks {label}");
-            }
-        }
-    }
+    let question = &manual::blocks("texera.md", "Watch it in shadow mode", "promql")[0];
+    prometheus.until_outcomes(question, &[("statistics", "agrees", 1)]).await;
+    prometheus.assert_not_fired("CuRouterShadowDisagrees").await;
+    shadow.expect(&statistics(2, 2), ALLOWED).await;
+    let rows = [("statistics", "agrees", 1), ("statistics", "target-not-allowed", 1)];
+    prometheus.until_outcomes(question, &rows).await;
+    prometheus.until_firing("CuRouterShadowDisagrees", "outcome='target-not-allowed'").await;
+
+    prometheus.assert_not_fired("CuRouterUnknownPolicy").await;
+    stack.expect(&get(1, "/pve?cuid=1"), (500, "unknown-policy")).await;
+    prometheus.until_firing("CuRouterUnknownPolicy", "").await;
+
+    let (listener, service, unit) = (stack.addr(), &stack.service, &stack.units[0]);
+    Incidents { prometheus, listener, service, unit, cluster: "access-control" }.run().await;
+
+    prometheus.assert_every_alert_fired().await;
+    assert_dashboard_has_data(prometheus).await;
+}
+
+/// Hours of a counter, which a running Prometheus would take as long to see.
+#[test]
+fn a_counter_raises_its_alert_when_it_appears_or_rises_and_not_while_it_rests() {
+    let counters = [
+        ("CuRouterOverloaded", r#"requests{outcome="overloaded"}"#),
+        ("CuRouterTargetsRefused", r#"requests{outcome="no-target"}"#),
+        ("CuRouterUnitsUnreachable", "units_unreachable"),
+        ("CuRouterUnknownPolicy", r#"requests{outcome="unknown-policy"}"#),
+        ("CuRouterStreamsClosedByOutage", r#"streams_closed{cause="unavailable"}"#),
+        ("CuRouterShadowDisagrees", r#"shadow{outcome="denied"}"#),
+    ];
+    let story = |(alert, counter)| {
+        let count = |at, states, alerts: u8| {
+            let selector = format!("ALERTS{{alertname='{alert}', alertstate=~'{states}'}}");
+            let expr = format!("count({selector}) or vector(0)");
+            json!({"expr": expr, "eval_time": at, "exp_samples": [{"labels": "{}", "value": alerts}]})
+        };
+        json!({
+            "interval": "1m",
+            "input_series": [{"series": format!("cu_router_{counter}"), "values": "_x10 1+0x100 2+1x30"}],
+            "promql_expr_test": [count("13m", ".+", 1), count("100m", ".+", 0), count("130m", "firing", 1)],
+        })
+    };
+    let tests =
+        json!({"rule_files": [root().join("envoy/alerts.yaml")], "tests": counters.map(story)});
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, tests.to_string()).unwrap();
+
+    let report = tool::run(Command::new("promtool").args(["test", "rules"]).arg(file.path()));
+
+    assert!(report.contains("SUCCESS"), "{report}");
 }

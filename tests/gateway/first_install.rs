@@ -63,7 +63,7 @@ async fn a_release_that_already_runs_the_filter_upgrades_with_its_released_value
     let mut site = unprepared().await;
     // As after the crash: the proxies start anew, with the filter in their first configuration.
     site.proxies.clear();
-    site.helm("install", &["proxies.check=false"]).await.unwrap();
+    site.helm("install", &["proxies.check=false", "image.retryFetch=false"]).await.unwrap();
     site.until_status("envoyextensionpolicy/cu-router", "Policy has been accepted").await;
     site.replace_proxies().await;
     site.settle().await;
@@ -72,6 +72,7 @@ async fn a_release_that_already_runs_the_filter_upgrades_with_its_released_value
     site.deploy(&[chart::RELEASED, &image]).await;
 
     assert_serves(&site).await;
+    assert_eq!(site.kubectl("get envoypatchpolicies --output name").await, "", "it had none");
 }
 
 #[tokio::test]

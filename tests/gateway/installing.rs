@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::harness::chart::{options, render};
+use crate::harness::chart::{SHADOW, options, render};
 use crate::harness::{Plan, Site};
 
 #[tokio::test]
@@ -30,9 +30,26 @@ async fn an_install_that_would_break_or_weaken_the_gateway_is_stopped() {
         (r#"gateway.name="other""#, "there is no Gateway texera/other"),
         (r#"gateway.listeners=["web"]"#, "has no listener web"),
         (r#"proxies.namespace="default""#, "correct proxies.namespace"),
+        (r#"shadow.route="other""#, "there is no HTTPRoute texera/other"),
+        (r#"shadow.route="texera-static-routes""#, "no SecurityPolicy with extAuth"),
     ];
     for (value, cause) in mistakes {
         let refusal = site.helm("install", &[value]).await.unwrap_err();
+        assert!(refusal.contains(cause), "{refusal}");
+    }
+    for (change, cause) in [
+        (
+            r#"{"targetRefs":[{"group":"gateway.networking.k8s.io","kind":"HTTPRoute","name":"texera-dynamic-routes","sectionName":"one"}]}"#,
+            "the whole HTTPRoute",
+        ),
+        (r#"{"extAuth":{"failOpen":true}}"#, "fails open"),
+        (r#"{"extAuth":null}"#, "has no extAuth"),
+    ] {
+        site.kubectl(&format!(
+            r#"patch securitypolicy/texera-ext-auth --type merge -p {{"spec":{change}}}"#
+        ))
+        .await;
+        let refusal = site.helm("install", &[SHADOW]).await.unwrap_err();
         assert!(refusal.contains(cause), "{refusal}");
     }
     site.set_client_headers(allow_underscores("x-other")).await;

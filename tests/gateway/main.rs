@@ -9,6 +9,7 @@ mod harness;
 mod installing;
 mod locks;
 mod moving;
+mod operating;
 mod options;
 mod renamed;
 mod rendering;

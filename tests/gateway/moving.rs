@@ -1,6 +1,6 @@
 //! The commands of docs/texera.md, in order, under traffic on two proxies.
 
-use crate::harness::{Plan, Site, Tally, Traffic, Version, chart, manual, version};
+use crate::harness::{Plan, Site, Tally, Traffic, chart, manual};
 
 /// The time that Envoy takes to compile the module seems to count against it, so a busy machine needs this much.
 const DRAIN: u32 = 30;
@@ -42,9 +42,13 @@ async fn texera_moves_over_changes_and_moves_back_at_the_cost_that_the_manual_gi
         site.shell(&block).await.unwrap();
     }
     site.replace_proxies().await;
-    site.shell(&commands("write your values")[1]).await.unwrap();
-    if version() == Version::V1_7 {
-        site.shell("echo 'traffic: {dns: null}' >> values.yaml").await.unwrap();
+    site.write_values().await;
+
+    let watch = "Watch it in shadow mode";
+    assert_eq!(step(&site, watch, &commands(watch)[0]).await.by_cu_router, 0);
+    for proxy in &site.proxies {
+        assert!(proxy.stat(r"cu_router\.shadow\..*\.agrees$").await > 0);
+        assert_eq!(proxy.stat(r"cu_router\.shadow\..*\.outcome\.([^a]|a[^g])").await, 0);
     }
 
     let install = "Install it as a trial";

@@ -5,7 +5,7 @@ use std::process::Command;
 use serde_json::{Value, json};
 use testbed::{root, tool, yaml};
 
-use crate::harness::chart::{RELEASED, RENAMED, check, helm, options, render, rendered};
+use crate::harness::chart::{RELEASED, RENAMED, SHADOW, check, helm, options, render, rendered};
 use crate::harness::{Plan, manual};
 
 fn plugin(values: &[&str]) -> Value {
@@ -18,6 +18,16 @@ fn every_option_passes_check_alone_and_beside_texera() {
     for values in options() {
         let chart = render(&values);
         check(&chart);
+        check(&format!("{texera}{chart}"));
+    }
+}
+
+#[test]
+fn a_shadow_passes_check_beside_texera_and_makes_no_route_to_the_units() {
+    let texera = Plan { hostname: true, ..Plan::default() }.texera();
+    for option in ["downloads.enabled=false", "downloads.enabled=true"] {
+        let chart = render(&[SHADOW, option]);
+        assert!(!chart.contains("DynamicResolver"));
         check(&format!("{texera}{chart}"));
     }
 }
@@ -36,6 +46,9 @@ fn values_that_would_weaken_or_miswire_the_gateway_are_refused() {
         (r#"config.targets.schemeHeader="x-scheme""#, "schemeHeader"),
         (r#"config.accessControl.cluster="mine""#, "cluster"),
         ("config.targets.allow=[]", "allow"),
+        (r#"config.mode="shadow""#, "set shadow.route"),
+        (r#"config.block=[{"identity":{"x-user-id":7}}]"#, "x-user-id"),
+        (r#"config.block=[{"user":"7"}]"#, "block"),
         ("route.paths=[]", "paths"),
         ("accessControl.port=0", "port"),
         ("traffic.targetRefs=[]", "targetRefs"),

@@ -90,12 +90,24 @@ clientCertificateRef: {group: "", kind: Secret, name: {{ quote . }}}
 maxVersion: "1.3"
 {{- end }}
 
+{{- define "cu-router.calloutCluster" -}}
+httproute/{{ .Release.Namespace }}/{{ .Release.Name }}-callout/rule/0
+{{- end }}
+
 {{- define "cu-router.config" -}}
+{{- if hasKey .Values.config "mode" }}
+{{- fail "the chart sets config.mode: for a shadow, set shadow.route to a route that ext_authz guards" }}
+{{- end }}
 {{- $wiring := dict
-  "accessControl" (dict "cluster" (printf "httproute/%s/%s-callout/rule/0" .Release.Namespace .Release.Name))
+  "accessControl" (dict "cluster" (include "cu-router.calloutCluster" .))
   "targets" (dict "header" (include "cu-router.targetHeader" .) "schemeHeader" (include "cu-router.schemeHeader" .))
 }}
 {{- $config := mergeOverwrite (deepCopy .Values.config) $wiring }}
+{{- if (.Values.shadow).route }}
+{{- $_ := set $config "mode" "shadow" }}
+{{- /* That route follows the Host, so the shadow must compare its target with that. */}}
+{{- $_ := unset $config.targets "header" }}
+{{- end }}
 {{- include "cu-router.useSiteNames" (list . $config) }}
 {{- $_ := set $config.targets "allow" (concat $config.targets.allow (.Values.extraTargets | default list)) }}
 {{- if not .Values.downloads.enabled }}

@@ -9,6 +9,16 @@
 {{- join " " $listeners }}
 {{- end }}
 
+{{- /* "true" or nothing. Unless the value is set, an upgrade adds no patch, which Helm may have no right to write. */}}
+{{- define "cu-router.retryFetch" -}}
+{{- $on := .Values.image.retryFetch }}
+{{- if not (kindIs "bool" $on) }}
+{{- $policy := lookup "gateway.envoyproxy.io/v1alpha1" "EnvoyExtensionPolicy" .Release.Namespace .Release.Name }}
+{{- $on = or (not $policy) (dig "metadata" "annotations" "cu-router/retry-fetch" "" $policy) }}
+{{- end }}
+{{- if $on }}true{{ end }}
+{{- end }}
+
 {{- /*
 An EnvoyPatchPolicy that sets one field of Envoy's plugin configuration. Takes the root context, a suffix for the name,
 the field's path and its value.

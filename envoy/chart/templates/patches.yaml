@@ -1,5 +1,5 @@
 {{- $listeners := include "cu-router.xdsListeners" . }}
-{{- if and .Values.image.retryFetch $listeners }}
+{{- if and (include "cu-router.retryFetch" .) $listeners }}
 ---
 # On an install, a proxy can get the filter before it can reach the controller's module server. Envoy Gateway 1.6 and
 # 1.7 let it try again only once, within a second, and then it answers 503 for good. These are 1.9's own settings.

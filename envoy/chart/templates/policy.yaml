@@ -1,11 +1,16 @@
+{{- $shadowed := (.Values.shadow).route -}}
 apiVersion: gateway.envoyproxy.io/v1alpha1
 kind: EnvoyExtensionPolicy
 {{ include "cu-router.metadata" (list . "") }}
+  {{- if include "cu-router.retryFetch" . }}
+  annotations: {cu-router/retry-fetch: "true"}
+  {{- end }}
 spec:
-  {{- include "cu-router.targetRefs" .Release.Name | nindent 2 }}
+  {{- include "cu-router.targetRefs" ($shadowed | default .Release.Name) | nindent 2 }}
   wasm:
     - name: cu-router
-      failOpen: false
+      {{- /* A shadow guards nothing, so its failure must not take the route down. */}}
+      failOpen: {{ not (empty $shadowed) }}
       code:
         type: Image
         image:

@@ -33,6 +33,10 @@
 {{- end }}
 {{- end }}
 
+{{- if (.Values.shadow).route }}
+{{- include "cu-router.checkShadow" . }}
+{{- end }}
+
 {{- if ne (toString (.Values.proxies).check) "false" }}
 {{- include "cu-router.checkProxies" (list . $gateway) }}
 {{- end }}

@@ -1,3 +1,4 @@
+{{- if not (.Values.shadow).route }}
 # A request arrives on the last rule, which leads nowhere. When cu-router allows it, it writes the target and the
 # scheme, and Envoy matches again and finds one of the first two. No client can send the scheme header, so without
 # the filter no request reaches a unit, whatever target it names. The lock is in the route, so it cannot go missing.
@@ -47,3 +48,4 @@ kind: Backend
 {{ include "cu-router.metadata" (list . "-units") }}
 spec:
   type: DynamicResolver
+{{- end }}

@@ -1,3 +1,4 @@
+{{- if not (.Values.shadow).route }}
 {{- if .Values.tls.enabled }}
 apiVersion: gateway.envoyproxy.io/v1alpha1
 kind: Backend
@@ -21,4 +22,5 @@ spec:
     body:
       type: Inline
       inline: '{"reason":"tls-unavailable","message":"The unit needs TLS, which this gateway is not set up for."}'
+{{- end }}
 {{- end }}

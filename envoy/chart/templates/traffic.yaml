@@ -1,3 +1,4 @@
+{{- if not (.Values.shadow).route }}
 apiVersion: gateway.envoyproxy.io/v1alpha1
 kind: BackendTrafficPolicy
 {{ include "cu-router.metadata" (list . "") }}
@@ -20,3 +21,4 @@ spec:
   {{- with omit (.Values.traffic | default dict) "circuitBreaker" }}
   {{- toYaml . | nindent 2 }}
   {{- end }}
+{{- end }}

@@ -9,6 +9,9 @@ use testbed::{root, tool};
 pub const RELEASED: &str = "tests/fixtures/v1/chart-values.yaml";
 pub const RENAMED: &str = "envoy/gateway/renamed-site.yaml";
 pub const TRIAL: &str = r#"route.headers=[{"name":"x-try","value":"cu-router"}]"#;
+pub const SHADOW: &str = r#"shadow.route="texera-dynamic-routes""#;
+pub const MONITORING: &str =
+    r#"monitoring={"scrape":true,"rules":true,"labels":{"release":"watch"}}"#;
 
 /// One set of values for each of the chart's options, one with them all, and each values file.
 pub fn options() -> Vec<Vec<&'static str>> {
@@ -33,6 +36,8 @@ pub fn options() -> Vec<Vec<&'static str>> {
         vec![r#"image.pullSecret="registry-login""#],
         vec![r#"accessControl.host="access.example.com""#],
         vec![r#"extraTargets=[{"cidr":"203.0.113.0/24"}]"#],
+        vec![MONITORING],
+        vec![r#"config.block=[{"identity":{"x-user-id":"7"}},{"target":"gpu1.lab.example"}]"#],
         vec!["gateway.listeners=[]"],
     ];
     options.push(options.concat());

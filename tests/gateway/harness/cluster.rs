@@ -41,7 +41,8 @@ impl Lease {
         cluster.network.enter();
         let delete = "delete --all-namespaces --wait=false --field-selector";
         let elsewhere = format!("metadata.namespace!=kube-system,metadata.namespace!={SYSTEM}");
-        let kinds = format!("gateways,envoyproxies,secrets,configmaps,{KINDS}");
+        let kinds =
+            format!("gateways,envoyproxies,secrets,configmaps,podmonitors,prometheusrules,{KINDS}");
         cluster.kubectl(&format!("{delete} {elsewhere} {kinds}")).await;
         cluster.kubectl(&format!("{delete} metadata.namespace={SYSTEM} pods,deployments")).await;
         Self(Some(cluster))
@@ -100,9 +101,10 @@ impl Cluster {
         let ready = async || cluster.try_kubectl("get --raw /readyz").await.is_ok();
         eventually("the API server is ready", ready).await;
         let mut create = Command::new("kubectl");
-        create
-            .args(["create", "--validate=false", "--recursive", "--filename"])
-            .arg(&PROGRAMS.crds);
+        create.args(["create", "--validate=false", "--recursive"]);
+        for crds in &PROGRAMS.crds {
+            create.arg("--filename").arg(crds);
+        }
         cluster.run(create).await.unwrap();
         let established = "wait --for=condition=Established crd --all";
         eventually("the CRDs are served", async || cluster.try_kubectl(established).await.is_ok())

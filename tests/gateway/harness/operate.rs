@@ -9,7 +9,7 @@ use testbed::{Authority, Call, root};
 
 use super::cluster::{KINDS, SYSTEM};
 use super::texera::tls_secret;
-use super::{Proxy, Site, Version, chart, eventually, items, text, version};
+use super::{Proxy, Site, Version, chart, eventually, items, manual, text, version};
 
 impl Site {
     /// Installs or upgrades the chart with these values, and waits until the proxies have it.
@@ -38,6 +38,14 @@ impl Site {
         bash.envs([("IMAGE", &self.registry.image), ("TOKEN", &self.token)]);
         bash.envs(self.proxies.first().map(|it| ("TEXERA_URL", format!("http://{}", it.http()))));
         self.cluster.run(bash).await
+    }
+
+    /// Writes the manual's `values.yaml`, for [`Self::shell`].
+    pub async fn write_values(&self) {
+        self.shell(&manual::blocks("texera.md", "write your values", "sh")[1]).await.unwrap();
+        if version() == Version::V1_7 {
+            self.shell("echo 'traffic: {dns: null}' >> values.yaml").await.unwrap();
+        }
     }
 
     /// kubectl in the site's namespace.

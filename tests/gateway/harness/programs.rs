@@ -27,7 +27,8 @@ const RELEASES: [(Version, &str, &str, &str); 3] = [
 pub struct Programs {
     pub version: Version,
     pub controller: PathBuf,
-    pub crds: PathBuf,
+    /// Envoy Gateway's, and two of the Prometheus Operator's.
+    pub crds: [PathBuf; 3],
     pub envoy: PathBuf,
     pub envoy_release: &'static str,
     /// The OCI layout that `just image` made.
@@ -49,10 +50,18 @@ pub static PROGRAMS: LazyLock<Programs> = LazyLock::new(|| {
     let mut just = Command::new("just");
     just.args(["--set", "out"]).arg(&scratch).args(["--set", "wasm"]).arg(testbed::module());
     tool::run(just.arg("image").current_dir(root()));
+    let operator = source("github.com/prometheus-operator/prometheus-operator", "0.85.0");
+    let operator = |kind| {
+        operator.join(format!("example/prometheus-operator-crd/monitoring.coreos.com_{kind}.yaml"))
+    };
     Programs {
         version,
         controller: install(release),
-        crds: source(release).join(crds),
+        crds: [
+            source(MODULE, release).join(crds),
+            operator("podmonitors"),
+            operator("prometheusrules"),
+        ],
         envoy: envoy::fetch(envoy_release),
         envoy_release,
         image: scratch.join("image"),
@@ -84,8 +93,8 @@ fn install(release: &str) -> PathBuf {
     binary
 }
 
-fn source(release: &str) -> PathBuf {
-    let download = ["mod", "download", "-json", &format!("{MODULE}@v{release}")];
+fn source(module: &str, release: &str) -> PathBuf {
+    let download = ["mod", "download", "-json", &format!("{module}@v{release}")];
     let module: Value =
         serde_json::from_str(&tool::run(Command::new("go").args(download))).unwrap();
     text(&module["Dir"]).into()
