@@ -193,7 +193,12 @@ fn a_tls_unit_needs_an_earlier_route_to_a_tls_cluster() {
 
     with_scheme().fails("no route before it matches `x-s: https`");
     routed().fails("give its cluster a TLS `transport_socket`");
-    routed().with("name: tls,", "name: tls, transport_socket: {},").passes();
+    let secured = || routed().with("name: tls,", "name: tls, transport_socket: {},");
+    secured().passes();
+    secured().with("prefix: /, headers", "prefix: /, grpc: {}, headers").fails("in plain text");
+    secured().with("prefix: /, headers", "prefix: /a, headers").fails("in plain text");
+    let inverted = "prefix: /, headers: [{name: x-s, exact_match: https, invert_match: true}]}";
+    with_scheme().with("prefix: /}", inverted).passes();
 }
 
 #[test]

@@ -40,7 +40,12 @@ fn manifests_in_a_json_array_are_judged() {
 #[test]
 fn the_charts_values_are_told_to_be_rendered_first() {
     let whole = fs::read_to_string(testbed::root().join("envoy/chart/values.yaml")).unwrap();
-    for values in [&whole, "image: {url: a}", "config: {defaults: {allowFor: 10s}}"] {
+    for values in [
+        &whole,
+        "image: {url: a}",
+        "accessControl: {port: 1}",
+        "config: {defaults: {allowFor: 10s}}",
+    ] {
         let (code, output) = check(values);
         assert!(code == 1 && output.contains("render them first"), "{output}");
     }

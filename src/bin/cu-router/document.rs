@@ -170,7 +170,7 @@ fn is_proto_name(key: &str, snake_case: &str) -> bool {
         let letters = word.bytes().enumerate();
         letters.map(move |(at, it)| if index > 0 && at == 0 { it.to_ascii_uppercase() } else { it })
     });
-    key == snake_case || key.bytes().eq(camel_case)
+    key == snake_case || key.len() < snake_case.len() && key.bytes().eq(camel_case)
 }
 
 impl<'de> Deserialize<'de> for Node {

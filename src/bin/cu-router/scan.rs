@@ -13,7 +13,7 @@ const FOREIGN: [&str; 7] =
     ["kind", "static_resources", "dynamic_resources", "resources", "admin", "configs", "@type"];
 const OUR_FIELDS: [&str; 7] =
     ["accessControl", "targets", "rules", "outbounds", "policies", "defaults", "block"];
-const CHART_VALUES: [&str; 12] = [
+const CHART_VALUES: [&str; 16] = [
     "image",
     "gateway",
     "proxies",
@@ -25,7 +25,11 @@ const CHART_VALUES: [&str; 12] = [
     "texera",
     "extraTargets",
     "clusterDomain",
+    "shadow",
+    "monitoring",
     "accessControl.host",
+    "accessControl.port",
+    "accessControl.tls",
 ];
 
 /// The set-up has at least one plugin.

@@ -64,6 +64,8 @@ pub struct Route {
     pub paths: Vec<PathMatch>,
     /// The headers that a request must have, each with its value if only one will do.
     pub required_headers: Vec<(String, Option<String>)>,
+    /// In Envoy, all that its match asks beside the path, by header or field, as text.
+    pub conditions: Vec<(String, String)>,
     /// Those of `Setup::plugins` that run on it.
     pub plugins: Vec<usize>,
     /// Why cu-router may not run on it, with the fix.

@@ -24,7 +24,7 @@ pub struct Resources<'a> {
 impl<'a> Resources<'a> {
     pub fn new(documents: &[&'a Node]) -> Self {
         let mut resources = Self::default();
-        let is_schema = |it: &&&Node| it.text_at("kind") == Some("CustomResourceDefinition");
+        let is_schema = |it: &Node| it.text_at("kind") == Some("CustomResourceDefinition");
         documents.iter().filter(|it| !is_schema(it)).for_each(|it| resources.visit(it));
         resources
     }
@@ -36,6 +36,9 @@ impl<'a> Resources<'a> {
     }
 
     fn visit(&mut self, node: &'a Node) {
+        if node.children().next().is_none() {
+            return;
+        }
         let name = |node: &'a Node| node.text_at("name").unwrap_or_default();
         if node.field("http_filters").is_some() {
             return self.managers.push(node);
@@ -62,9 +65,9 @@ impl<'a> Resources<'a> {
         let repeats_bootstrap = node.items().iter().any(|it| it.has_type("ListenersConfigDump"));
         let retired = ["draining_state", "error_state"].map(|state| node.field(state));
         for child in node.children() {
-            if !(repeats_bootstrap && child.has_type("BootstrapConfigDump"))
-                && !retired.iter().flatten().any(|state| std::ptr::eq(*state, child))
-            {
+            let is_repeat = repeats_bootstrap && child.has_type("BootstrapConfigDump");
+            let is_retired = retired.iter().flatten().any(|state| std::ptr::eq(*state, child));
+            if !is_repeat && !is_retired {
                 self.visit(child);
             }
         }

@@ -67,6 +67,7 @@ impl<'a> Entry<'a> {
             hostname: named.map_or(Hostname::Any, |name| Hostname::Named(name.into())),
             paths: vec![route.get("match").map_or(PathMatch::ANY, path)],
             required_headers: route.repeated("match.headers").iter().filter_map(header).collect(),
+            conditions: route.get("match").map(conditions).unwrap_or_default(),
             gap: chain.upgrade.filter(|_| plugins.is_empty()).map(|upgrade| {
                 format!("the `filters` of the {upgrade} upgrade replace the chain that has cu-router; remove that list")
             }),
@@ -164,6 +165,17 @@ fn path(matcher: &Node) -> PathMatch {
         .or(matcher.field_text("safe_regex.regex").map(PathMatch::from_regex))
         .filter(|_| !ignores_case)
         .unwrap_or(PathMatch::ANY)
+}
+
+fn conditions(matcher: &Node) -> Vec<(String, String)> {
+    let is_path = |name: &str| ["path", "prefix", "safe"].iter().any(|it| name.starts_with(it));
+    let fields = matcher.fields().filter(|(name, _)| !is_path(name) && *name != "headers");
+    let headers = matcher.repeated("headers").iter();
+    let headers = headers.map(|header| (header.text_at("name").unwrap_or_default(), header));
+    fields
+        .chain(headers)
+        .map(|(name, it)| (name.to_lowercase(), it.to_json().to_string()))
+        .collect()
 }
 
 /// `None` for a header match that a request can meet without the header.

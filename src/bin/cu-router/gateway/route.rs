@@ -43,6 +43,7 @@ pub fn read(rule: Rule, listener: Listener, by_policy: &PluginsByPolicy, all: &[
         },
         paths: paths(rule),
         required_headers: rule.required_headers().map(header).collect(),
+        conditions: Vec::new(),
         plugins: policies.iter().flat_map(plugins_of).collect(),
         gap: policies.iter().find_map(gap),
         other_guard: other_guard(rule, listener),

@@ -99,20 +99,44 @@ fn in_header(case: &Case, header: &str) -> Vec<Finding> {
 /// A TLS target must find a route of its own that has TLS, or no forward-proxy route at all.
 fn scheme(case: &Case, header: &str) -> Option<Finding> {
     let place = case.configuration.place("targets.schemeHeader");
-    let for_tls = || case.routes.iter().filter(|route| route.requires(header, "https"));
-    let proxies = || case.routes.iter().filter(|route| route.is_forward_proxy());
+    let mut for_tls = case.routes.iter().filter(|route| route.requires(header, "https"));
     let effect = "would reach TLS units in plain text";
-    if let Some(route) = for_tls().find(|it| it.is_forward_proxy() && it.tls == Some(false)) {
+    if let Some(route) = for_tls.find(|it| it.is_forward_proxy() && it.tls == Some(false)) {
         let hint = "give its cluster a TLS `transport_socket`";
         return Some(place.error(format!("{} {effect}; {hint}", route.name)));
     }
-    let served: HashSet<_> = for_tls().map(|route| &route.listener).collect();
-    let takes_tls = |route: &&&Route| !route.requires(header, "http") && route.tls != Some(true);
-    let route = proxies().filter(takes_tls).find(|route| !served.contains(&route.listener))?;
+    let is_served = |at: usize, route: &Route| {
+        // Envoy takes the first route that matches, and Envoy Gateway sorts them.
+        let rivals = case.words(&case.routes[..at], &case.routes[..]);
+        route.paths.iter().all(|path| {
+            rivals.iter().any(|rival| {
+                rival.requires(header, "https")
+                    && (&rival.listener, &rival.hostname) == (&route.listener, &route.hostname)
+                    && rival.paths.iter().any(|it| path.head().starts_with(it.head()))
+                    && rival
+                        .conditions
+                        .iter()
+                        .all(|it| it.0 == header || route.conditions.contains(it))
+            })
+        })
+    };
+    let mut routes = case.routes.iter().enumerate();
+    let (_, route) = routes.find(|(at, route)| {
+        let is_plain = route.is_forward_proxy() && route.tls != Some(true);
+        is_plain && takes_any_scheme(route, header) && !is_served(*at, route)
+    })?;
     let (missing, hint) = case.words(
         ("no route before it", "add such a route to a TLS cluster"),
         ("no rule", "add such a rule with a TLS Backend"),
     );
     let problem = format!("{} {effect}, as {missing} matches `{header}: https`", route.name);
     Some(place.error(format!("{problem}; {hint}, or remove this field")))
+}
+
+fn takes_any_scheme(route: &Route, header: &str) -> bool {
+    match route.required_headers.iter().find(|(name, _)| name.eq_ignore_ascii_case(header)) {
+        Some((_, value)) => value.is_none(),
+        // Any other condition on the header is an inverted one.
+        None => route.conditions.iter().all(|(name, _)| name != header),
+    }
 }
