@@ -3,6 +3,7 @@
 #![cfg(not(target_family = "wasm"))]
 
 mod harness;
+mod site;
 
 mod alerts;
 mod ambiguity;
@@ -12,12 +13,14 @@ mod cache;
 mod clusters;
 mod configuration;
 mod demo;
+mod differential;
 mod downloads;
 mod examples;
 mod grpc;
 mod guard;
 mod hostnames;
 mod identity;
+mod logins;
 mod matching;
 mod modify;
 mod moves;

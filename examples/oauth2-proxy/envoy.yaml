@@ -1,0 +1,98 @@
+# A login in front of JupyterLab: oauth2-proxy decides, and cu-router caches what it says.
+# From the repository's root, with the module built:
+#
+#     envoy -c examples/oauth2-proxy/envoy.yaml
+#
+# Everything binds to loopback. To deploy it, change the lines marked "Yours".
+
+admin:
+  address: {socket_address: {address: 127.0.0.1, port_value: 9901}}
+
+static_resources:
+  listeners:
+    - name: gateway
+      address: {socket_address: {address: 127.0.0.1, port_value: 10000}} # Yours
+      filter_chains:
+        - filters:
+            - name: envoy.filters.network.http_connection_manager
+              typed_config:
+                "@type": type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
+                stat_prefix: gateway
+                use_remote_address: true
+                # The routes, oauth2-proxy and the backend must read one and the same path.
+                normalize_path: true
+                merge_slashes: true
+                path_with_escaped_slashes_action: REJECT_REQUEST
+                upgrade_configs: [{upgrade_type: websocket}]
+                stream_idle_timeout: 3600s
+
+                route_config:
+                  virtual_hosts:
+                    - name: site
+                      domains: ["*"]
+                      routes:
+                        # The login itself goes to oauth2-proxy unchecked.
+                        - name: login
+                          match: {prefix: /oauth2/}
+                          route: {cluster: oauth2-proxy}
+                          request_headers_to_remove: [x-forwarded-host, x-forwarded-uri, x-real-ip]
+                          typed_per_filter_config:
+                            cu-router:
+                              "@type": type.googleapis.com/envoy.config.route.v3.FilterConfig
+                              disabled: true
+                        - name: backend
+                          match: {prefix: /}
+                          route: {cluster: backend, timeout: 0s}
+
+                http_filters:
+                  - name: cu-router
+                    typed_config:
+                      "@type": type.googleapis.com/envoy.extensions.filters.http.wasm.v3.Wasm
+                      config:
+                        name: cu-router
+                        failure_policy: FAIL_RELOAD
+                        vm_config:
+                          vm_id: cu-router
+                          runtime: envoy.wasm.runtime.v8
+                          code: {local: {filename: target/module/cu_router.wasm}} # Yours
+                        configuration:
+                          "@type": type.googleapis.com/google.protobuf.StringValue
+                          # This is ../oauth2-proxy.yaml, which has the comments.
+                          value: |
+                            {
+                              "accessControl": {
+                                "cluster": "oauth2-proxy",
+                                "pathPrefix": "/",
+                                "allowStatuses": [200, 202],
+                                "requestHeaders": [],
+                                "cookies": ["_oauth2_proxy*"],
+                                "identityHeaders": ["x-auth-request-user", "x-auth-request-email"],
+                                "clientHeaders": ["set-cookie"]
+                              },
+                              "defaults": {"timeout": "10s", "allowFor": "30s", "recheckEvery": "30s"},
+                              "rules": [
+                                {
+                                  "name": "site",
+                                  "match": {"host": {"regex": "(?<host>.+)"}},
+                                  "cacheBy": ["host"],
+                                  "destination": "route"
+                                }
+                              ]
+                            }
+                  - name: envoy.filters.http.router
+                    typed_config:
+                      "@type": type.googleapis.com/envoy.extensions.filters.http.router.v3.Router
+
+  clusters:
+    - name: oauth2-proxy
+      load_assignment:
+        cluster_name: oauth2-proxy
+        endpoints:
+          - lb_endpoints:
+              - endpoint: {address: {socket_address: {address: 127.0.0.1, port_value: 4180}}} # Yours
+    - name: backend
+      load_assignment:
+        cluster_name: backend
+        endpoints:
+          - lb_endpoints:
+              - endpoint: {address: {socket_address: {address: 127.0.0.1, port_value: 8888}}} # Yours
