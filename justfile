@@ -29,8 +29,19 @@ test-wasm:
     rustup --quiet target add wasm32-unknown-unknown
     cargo test --lib --target wasm32-unknown-unknown
 
+# Log in to JupyterLab through oauth2-proxy, in Chromium (needs what `.ci/install` fetches)
+test-login *args:
+    ENVOY="$(cargo run --quiet --example envoy)" MODULE="${MODULE:-$({{ just_executable() }} module)}" \
+        target/login/venv/bin/pytest tests/login {{ args }}
+
+# Lint and type-check the login's tests
+lint-login:
+    target/login/venv/bin/ruff format --check tests/login
+    target/login/venv/bin/ruff check tests/login
+    target/login/venv/bin/mypy --config-file tests/login/pyproject.toml tests/login
+
 # Run every formatter's check and every linter
-lint: && lint-deploy
+lint: && lint-deploy lint-login
     cargo fmt --all --check
     cargo clippy --workspace --all-targets -- -D warnings
     cargo clippy --lib --target wasm32-wasip1 -- -D warnings

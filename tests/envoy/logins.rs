@@ -233,9 +233,14 @@ async fn a_context_header_may_appear_in_the_target_and_a_credential_may_not() {
 }
 
 #[test]
-fn the_examples_envoy_file_holds_the_example_and_passes_the_check() {
+fn the_guide_and_the_envoy_file_hold_the_example_and_that_file_passes_the_check() {
     let file = "examples/oauth2-proxy/envoy.yaml";
-    assert_eq!(Standalone(yaml(file)).configuration(), yaml("examples/oauth2-proxy.yaml"));
+    let example = yaml("examples/oauth2-proxy.yaml");
+    assert_eq!(Standalone(yaml(file)).configuration(), example);
+    let guide = std::fs::read_to_string(root().join("docs/auth-services.md")).unwrap();
+    let block = guide.split("```").find_map(|block| block.strip_prefix("yaml")).unwrap();
+    assert_eq!(serde_saphyr::from_str::<Value>(block).unwrap(), example);
+
     let mut check = Command::new(env!("CARGO_BIN_EXE_cu-router"));
     assert_eq!(tool::run(check.args(["check", file]).current_dir(root())), format!("{file}: ok\n"));
 }

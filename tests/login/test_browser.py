@@ -1,0 +1,103 @@
+"""A user's day in JupyterLab, in a real browser."""
+
+import shutil
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import pytest
+import requests
+from playwright.sync_api import Page, WebSocket, expect, sync_playwright
+
+from servers import EXT_AUTHZ, FORWARD_AUTH, PATIENCE, USER, Site, run_site, until
+
+
+@pytest.fixture
+def page(tmp_path: Path) -> Iterator[Page]:
+    chromium = shutil.which("chromium")
+    assert chromium, "chromium is not on PATH"
+    # Playwright turns off the browser's own traffic. The provider's page links to a style sheet.
+    offline = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--disable-quic"]
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(
+            executable_path=chromium, args=[*offline, "--disable-gpu"]
+        )
+        context = browser.new_context(reduced_motion="reduce")
+        context.set_default_timeout(PATIENCE * 1000)
+        expect.set_options(timeout=PATIENCE * 1000)
+        page = context.new_page()
+        yield page
+        # For whoever has to find out why a test failed.
+        page.screenshot(path=tmp_path / "last.png")
+        browser.close()
+
+
+def session_cookie(page: Page) -> str:
+    [value] = [it["value"] for it in page.context.cookies() if it["name"] == "_oauth2_proxy"]
+    return value
+
+
+def run_cell(page: Page, code: str, output: str) -> None:
+    page.locator(".jp-Notebook .cm-content").last.fill(code)
+    page.keyboard.press("Shift+Enter")
+    expect(page.locator(".jp-OutputArea-output").last).to_have_text(output)
+
+
+def sign_out(site: Site, cookie: str) -> None:
+    cookies = {"_oauth2_proxy": cookie}
+    requests.get(f"{site.url}/oauth2/sign_out", cookies=cookies, allow_redirects=False)
+
+
+def revoke(site: Site, cookie: str) -> None:
+    site.provider.revoke(USER)
+
+
+@pytest.mark.parametrize(
+    ("style", "end_access"),
+    [(EXT_AUTHZ, sign_out), (FORWARD_AUTH, revoke)],
+    ids=["ext_authz", "forward-auth"],
+)
+def test_a_user_logs_in_and_runs_cells_until_their_access_ends(
+    page: Page, tmp_path: Path, jupyter: int, style: str, end_access: Callable[[Site, str], None]
+) -> None:
+    def wait(what: str, holds: Callable[[], object]) -> None:
+        until(what, holds, lambda seconds: page.wait_for_timeout(seconds * 1000))
+
+    with run_site(tmp_path, jupyter, style) as site:
+        # This page opens no socket, so the browser's own request is what renews the session.
+        start = f"{site.url}/api/status?from=bookmark"
+        page.goto(start)
+        sign_in = page.get_by_role("button", name="Sign in with")
+        sign_in.click()
+        page.get_by_placeholder("sub").fill(USER)
+        page.get_by_role("button", name="Authorize").click()
+        page.wait_for_url(start)
+        first = session_cookie(page)
+        wait("the cookie is renewed", lambda: page.reload() and session_cookie(page) != first)
+
+        sockets: list[WebSocket] = []
+        page.on("websocket", lambda socket: sockets.append(socket))
+        page.goto(f"{site.url}/lab/workspaces/{tmp_path.name}/tree/empty.ipynb")
+        expect(page.locator("#jp-main-statusbar")).to_contain_text("| Idle")
+        run_cell(page, "6 * 7", "42")
+        kernel = [it for it in sockets if "/api/kernels/" in it.url and not it.is_closed()]
+        assert kernel
+        assert site.metric("cache.hits") > 0
+
+        renewals = site.provider.renewals
+        wait("the session is renewed twice", lambda: site.provider.renewals >= renewals + 2)
+        run_cell(page, "7 * 8", "56")
+        assert site.provider.refusals == 0
+        assert site.metric("streams.closed.cause.denied") == 0
+        assert not all(socket.is_closed() for socket in kernel)
+
+        cookie = session_cookie(page)
+
+        def has_lost_the_kernel() -> bool:
+            # More than once, since oauth2-proxy restores a session that it was just renewing.
+            end_access(site, cookie)
+            return all(socket.is_closed() for socket in kernel)
+
+        wait("the kernel's sockets close", has_lost_the_kernel)
+        wait("that is counted", lambda: site.metric("streams.closed.cause.denied"))
+        page.on("dialog", lambda unsaved_changes: unsaved_changes.accept())
+        wait("the browser is signed out", lambda: page.goto(start) and sign_in.is_visible())

@@ -1,0 +1,75 @@
+"""What the rechecks of an open socket do to a session whose refresh token rotates."""
+
+from contextlib import closing
+from pathlib import Path
+
+import requests
+from websocket import WebSocket, create_connection
+
+from servers import AUTH_ONLY, EXT_AUTHZ, PATIENCE, USER, Site, run_site, until
+
+
+def log_in(site: Site) -> requests.Session:
+    browser = requests.Session()
+    form = browser.get(f"{site.url}/oauth2/start?rd=/api/status")
+    browser.post(form.url, {"sub": USER}).raise_for_status()
+    return browser
+
+
+def open_socket(site: Site, browser: requests.Session) -> WebSocket:
+    """Opens a socket that stays silent."""
+    cookies = "; ".join(f"{name}={value}" for name, value in browser.cookies.items())
+    url = f"{site.url}/api/events/subscribe".replace("http", "ws", 1)
+    return create_connection(url, PATIENCE, cookie=cookies)
+
+
+def let_rechecks_renew(site: Site) -> None:
+    until("rechecks renew twice", lambda: site.metric("cache.not_kept.cause.cookie-lost") >= 2)
+    assert site.provider.renewals >= 2
+    assert site.provider.refusals == 0
+    assert site.metric("streams.closed.cause.denied") == 0
+
+
+def status(site: Site, browser: requests.Session) -> int:
+    return browser.get(f"{site.url}/api/status").status_code
+
+
+def test_in_redis_the_browsers_session_outlives_the_rechecks(tmp_path: Path, jupyter: int) -> None:
+    with run_site(tmp_path, jupyter, AUTH_ONLY) as site:
+        assert status(site, requests.Session()) == 401
+        browser = log_in(site)
+        with closing(open_socket(site, browser)):
+            let_rechecks_renew(site)
+
+        renewals = site.provider.renewals
+
+        def is_renewed_again() -> bool:
+            assert status(site, browser) == 200
+            return site.provider.renewals >= renewals + 2
+
+        until("the browser renews its session", is_renewed_again)
+        assert site.provider.refusals == 0
+
+
+def test_in_a_cookie_the_socket_keeps_the_session_and_the_browser_loses_it(
+    tmp_path: Path, jupyter: int
+) -> None:
+    with run_site(tmp_path, jupyter, AUTH_ONLY, store="cookie") as site:
+        browser = log_in(site)
+        with closing(open_socket(site, browser)):
+            let_rechecks_renew(site)
+
+            until("the browser is logged out", lambda: status(site, browser) == 401)
+            assert site.provider.refusals > 0
+            # Nor does signing out reach the socket's own copy of the session.
+            browser.get(f"{site.url}/oauth2/sign_out", allow_redirects=False)
+            renewals = site.provider.renewals
+            until("the socket renews twice more", lambda: site.provider.renewals >= renewals + 2)
+            assert site.metric("streams.closed.cause.denied") == 0
+
+
+def test_no_page_of_oauth2_proxys_own_lets_a_stranger_in(tmp_path: Path, jupyter: int) -> None:
+    with run_site(tmp_path, jupyter, EXT_AUTHZ) as site:
+        for path in ["/ping", "/ready", "/robots.txt"]:
+            assert requests.get(site.url + path).status_code == 502
+            assert status(site, requests.Session()) == 403
