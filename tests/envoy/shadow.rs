@@ -92,6 +92,11 @@ async fn no_request_waits_for_its_verdict_which_is_counted_after_the_client_has_
     for rule in ["statistics", "download", "socket"] {
         until_counted(&stack, rule, "agrees", 1).await;
     }
+    until("all is logged", async || stack.envoy.access_log().lines().count() == 3).await;
+    assert!(
+        !stack.envoy.access_log().contains("rule="),
+        "the lines were written too early for that"
+    );
 }
 
 #[tokio::test]
