@@ -129,3 +129,15 @@ fn a_strangers_open_streams_do_not_hold_up_the_rechecks_of_others() {
     sim.advance(30_000);
     assert_eq!(sockets.map(|id| sim.outcome(id)), [Closed; 2]);
 }
+
+#[wasm_bindgen_test(unsupported = test)]
+fn a_users_answer_does_not_queue_behind_a_strangers_thousands() {
+    let mut sim = site(json!({"allowFor": "1s", "staleFor": "1m"}));
+    sim.ask(from("user"));
+    sim.advance(1000);
+    (0..5000).for_each(|n| _ = sim.start(get("/slow").via(FLOODER, n % 64)));
+    let user = sim.start(from("user"));
+    sim.answer(1, &status(403));
+    sim.answer(2, &allow());
+    assert_eq!(sim.outcome(user), Forwarded);
+}

@@ -11,6 +11,7 @@ mod checks;
 mod context;
 mod decide;
 mod health;
+mod jobs;
 mod metrics;
 pub mod proxy;
 mod recheck;
@@ -24,7 +25,6 @@ mod verdicts;
 mod version;
 mod warnings;
 
-use std::collections::VecDeque;
 use std::rc::Rc;
 
 use hashbrown::HashMap;
@@ -41,6 +41,7 @@ use admission::Admission;
 use blocks::Blocks;
 use context::Context;
 use decide::{Decider, StreamEvent};
+use jobs::Jobs;
 use metrics::Metrics;
 use proxy::{CheckId, Proxy, StreamId};
 use record::Record;
@@ -67,7 +68,7 @@ pub struct Worker {
     blocks: Blocks,
     version: Version,
     streams: HashMap<StreamId, Box<Stream>>,
-    jobs: VecDeque<(StreamId, StreamEvent)>,
+    jobs: Jobs,
     tick: Millis,
     swept_at: Millis,
     /// Jobs are queued, so ticks come at once.
@@ -244,8 +245,9 @@ impl Worker {
         let (decider, mut cx) = self.split(proxy, now);
         if let Some((result, waiters)) = decider.verdicts.finish(&mut cx, check, answer) {
             let result = Rc::new(result);
-            let job = |id| (id, StreamEvent::CheckEnded(check, Rc::clone(&result)));
-            self.jobs.extend(waiters.into_iter().map(job));
+            for stream in waiters.iter().filter_map(|id| self.streams.get(id)) {
+                self.jobs.push(stream, StreamEvent::CheckEnded(check, Rc::clone(&result)));
+            }
         }
     }
 
@@ -261,21 +263,21 @@ impl Worker {
         for stream in self.streams.values_mut() {
             open += usize::from(stream.is_open());
             if self.blocks.screen(&self.config, stream) {
-                self.jobs.push_back((stream.id, StreamEvent::Blocked));
+                self.jobs.push(stream, StreamEvent::Blocked);
             }
             if stream.deadline.take_if(|deadline| now >= *deadline).is_some() {
-                self.jobs.push_back((stream.id, StreamEvent::Deadline));
+                self.jobs.push(stream, StreamEvent::Deadline);
             }
         }
         let due =
             recheck::admit(proxy, now, self.streams.values_mut(), &self.decider.admission.rechecks);
-        self.jobs.extend(due.into_iter().map(|id| (id, StreamEvent::RecheckDue)));
+        due.into_iter().for_each(|stream| self.jobs.push(stream, StreamEvent::RecheckDue));
         self.metrics.publish(proxy, &self.config, open);
     }
 
     fn run_jobs(&mut self, proxy: &mut dyn Proxy, now: Millis) {
-        for _ in 0..JOBS_PER_CALLBACK {
-            let Some((id, job)) = self.jobs.pop_front() else { break };
+        for turn in 0..JOBS_PER_CALLBACK {
+            let Some((id, job)) = self.jobs.pop(turn) else { break };
             let Some(stream) = self.streams.remove(&id) else { continue };
             if self.advance(proxy, now, stream, job) == Flow::Continue {
                 proxy.resume(id);

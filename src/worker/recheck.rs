@@ -3,7 +3,7 @@
 use super::admission::Pool;
 use super::context::Context;
 use super::metrics::{CloseCause, Event};
-use super::proxy::{Proxy, StreamId};
+use super::proxy::Proxy;
 use super::step::Step;
 use super::stream::{Attempt, Open, Recheck, State, Stream};
 use super::verdicts::Verdicts;
@@ -43,18 +43,18 @@ pub fn admit<'s>(
     now: Millis,
     streams: impl Iterator<Item = &'s mut Box<Stream>>,
     pool: &Pool,
-) -> Vec<StreamId> {
+) -> Vec<&'s Stream> {
     let due = |stream: &'s mut Box<Stream>| match stream.state {
         State::Open(Open { recheck: Recheck::At(at), .. }) if at <= now => Some((at, stream)),
         _ => None,
     };
     let mut due: Vec<_> = streams.filter_map(due).collect();
     due.sort_unstable_by_key(|(at, _)| *at);
-    let admit = |(_, stream): (_, &mut Box<Stream>)| {
+    let admit = |(_, stream): (_, &'s mut Box<Stream>)| {
         let _place = stream.take(proxy, pool, 1).ok()?;
         let State::Open(open) = &mut stream.state else { return None };
         open.recheck = Recheck::UnderWay { wait: None, _place };
-        Some(stream.id)
+        Some(&**stream)
     };
     due.into_iter().filter_map(admit).collect()
 }
