@@ -48,8 +48,7 @@ impl Entry {
         max_age: Option<Millis>,
         policy: &Policy,
     ) -> Self {
-        let is_denial = verdict.kind == VerdictKind::Denial;
-        let life = if is_denial { policy.deny_for } else { policy.allow_for + policy.stale_for };
+        let life = policy.life(verdict.kind != VerdictKind::Denial);
         let encoded =
             if max_age == Some(0) { EncodedVerdict::default() } else { verdict.encoded.clone() };
         let (verdict, useful_for) =
@@ -69,7 +68,7 @@ impl Entry {
             Age::Expired
         } else if age < fresh_for && !self.suspect {
             Age::Fresh
-        } else if self.allows() && age < policy.allow_for + policy.stale_for {
+        } else if age < policy.life(self.allows()) {
             Age::Stale
         } else {
             Age::Expired

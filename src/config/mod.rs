@@ -46,8 +46,10 @@ pub fn load(json: &[u8]) -> Result<Config> {
     }
     let outbounds = outbounds::compile(&spec.outbounds, &targets, &shared).at("outbounds")?;
     let scope::Shared { own_headers, tag_headers, query_names, tag_names, .. } = shared;
-    let rules =
-        rules.into_iter().map(|rule| rules::finish(rule, &outbounds, &access_control)).collect();
+    let rules = rules
+        .into_iter()
+        .map(|rule| rules::finish(rule, &outbounds, &access_control, &tag_names))
+        .collect();
     access_control.tag_headers = tag_headers;
     let (cache_entries, tag_names) = (entries as u32, TagNames(tag_names));
     Ok(Config {

@@ -2,12 +2,12 @@
 
 use super::error::{Result, bad, in_range};
 use crate::http::headers::FRAMING;
-use crate::http::{is_token, is_word_byte, path};
+use crate::http::{is_token, path, word_length};
 
 /// The name of a rule, policy, outbound or tag.
 pub fn name(text: &str) -> Result<String> {
     let starts_well = text.bytes().next().is_some_and(|byte| byte.is_ascii_alphanumeric());
-    if starts_well && text.len() <= 63 && text.as_bytes().iter().all(is_word_byte) {
+    if starts_well && text.len() <= 63 && word_length(text.as_bytes()) == text.len() {
         return Ok(text.into());
     }
     bad(

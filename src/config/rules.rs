@@ -19,7 +19,7 @@ const MAX_BODY: u64 = 1 << 20;
 const MAX_COPIED: usize = 16 << 20;
 const MAX_BRANCHES: usize = 100;
 const MAX_WEIGHT: u64 = 1_000_000;
-/// A header or parameter with one of these in its name may be someone else's credential.
+/// A tag, header or parameter with one of these in its name may be someone else's credential.
 const SECRET_WORDS: [&str; 7] = ["auth", "cookie", "key", "password", "secret", "session", "token"];
 
 pub fn compile(spec: &spec::Config, policies: &Policies, shared: &mut Shared) -> Result<Vec<Rule>> {
@@ -96,7 +96,12 @@ fn rule(
 }
 
 /// Sorts the request's tags by their use, which depends on the rest of the configuration.
-pub fn finish(mut rule: Rule, outbounds: &[Outbound], service: &AccessControl) -> Rc<Rule> {
+pub fn finish(
+    mut rule: Rule,
+    outbounds: &[Outbound],
+    service: &AccessControl,
+    tag_names: &[String],
+) -> Rc<Rule> {
     let mut tags = std::mem::take(&mut rule.logged_tags);
     tags.sort_unstable();
     tags.dedup();
@@ -120,7 +125,7 @@ pub fn finish(mut rule: Rule, outbounds: &[Outbound], service: &AccessControl) -
         TagSource::Query(name) | TagSource::Header(name) if is_secret(name) => Some(*tag),
         _ => None,
     }));
-    tags.retain(|tag| !secret.contains(tag));
+    tags.retain(|tag| !secret.contains(tag) && !tag_names.get(tag.0).is_some_and(is_secret));
     Rc::new(Rule { logged_tags: tags, ..rule })
 }
 

@@ -46,12 +46,20 @@ impl Request {
     /// Whether the path has nothing that servers and their patterns disagree about: no empty
     /// segment, no control character or line break, and nothing unescaped that should be escaped.
     pub fn has_plain_path(&self) -> bool {
-        let is_plain =
-            |byte: u8| byte.is_ascii_alphanumeric() || b"/-_.%~!$&'()*+,;=:@".contains(&byte);
-        let breaks = ["%0", "%1", "%7F", "%C2%85", "%E2%80%A8", "%E2%80%A9"];
-        self.path.bytes().all(is_plain)
-            && !self.path.as_bytes().windows(2).any(|pair| matches!(pair, b"//" | b"/;"))
-            && !(self.path.contains('%') && breaks.iter().any(|escape| self.path.contains(escape)))
+        let (path, mut before) = (self.path.as_bytes(), 0);
+        let breaks: [&[u8]; 6] = [b"%0", b"%1", b"%7F", b"%C2%85", b"%E2%80%A8", b"%E2%80%A9"];
+        path.iter().enumerate().all(|(at, byte)| {
+            match (std::mem::replace(&mut before, *byte), byte) {
+                (b'/', b'/' | b';') => false,
+                (_, b'%') => !breaks
+                    .iter()
+                    .any(|escape| path.get(at..).is_some_and(|it| it.starts_with(escape))),
+                (_, b'a'..=b'z' | b'@'..=b'Z' | b'&'..=b';' | b'!' | b'$' | b'=' | b'_' | b'~') => {
+                    true
+                }
+                _ => false,
+            }
+        })
     }
 
     /// `http` or `https`, as Envoy has it.

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 
 use serde::{Deserialize, Serialize};
 
-use super::is_word_byte;
+use super::word_length;
 
 const MAX_URI: usize = 2048;
 
@@ -62,15 +62,22 @@ pub fn split_port(authority: &str) -> (&str, Option<&str>) {
 }
 
 /// With `_`, which resolvers take and Docker's container names have.
-fn is_label(label: &str) -> bool {
-    matches!(label.len(), 1..=63) && label.as_bytes().iter().all(is_word_byte)
+fn is_labels(mut name: &[u8]) -> bool {
+    loop {
+        let length = word_length(name);
+        match (length, name.get(length..)) {
+            (1..=63, Some([])) => return true,
+            (1..=63, Some([b'.', rest @ ..])) => name = rest,
+            _ => return false,
+        }
+    }
 }
 
 impl TargetHost {
     /// Reads a name, an IPv4 address in any spelling that a resolver would, or bracketed IPv6.
     pub fn parse(text: &str) -> Option<Self> {
         let name = text.strip_suffix('.').unwrap_or(text);
-        let is_name = name.len() <= 253 && name.split('.').all(is_label);
+        let is_name = name.len() <= 253 && is_labels(name.as_bytes());
         let numeric = |label: &str| label.starts_with(|first: char| first.is_ascii_digit());
         // `url` is built without its Unicode tables, so it is shown only what may be an address.
         if text.starts_with('[') || (is_name && name.split('.').all(numeric)) {
@@ -100,7 +107,8 @@ impl Target<'_> {
 
     /// Reads a recorded URI: `host:port`, a bare host, or a URL whose path is ignored.
     pub fn parse(uri: &[u8], default_port: u16) -> Result<Self, TargetError> {
-        let uri = str::from_utf8(uri.trim_ascii()).map_err(|_| TargetError::Malformed)?;
+        let uri =
+            simdutf8::basic::from_utf8(uri.trim_ascii()).map_err(|_| TargetError::Malformed)?;
         if uri.len() > MAX_URI {
             return Err(TargetError::Malformed);
         }
@@ -113,9 +121,9 @@ impl Target<'_> {
             Some("https" | "wss") => (Scheme::Https, 443),
             Some(_) => return Err(TargetError::Scheme),
         };
-        let end = rest.find(['/', '?', '#']);
+        let end = memchr::memchr3(b'/', b'?', b'#', rest.as_bytes());
         let authority = end.and_then(|end| rest.get(..end)).unwrap_or(rest);
-        if authority.contains('@') {
+        if memchr::memchr(b'@', authority.as_bytes()).is_some() {
             return Err(TargetError::UserInfo);
         }
         if scheme.is_none() && end.is_some() {

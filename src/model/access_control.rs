@@ -33,6 +33,10 @@ pub const FORWARDED_HEADERS: [&str; 4] =
     ["x-forwarded-method", "x-forwarded-proto", "x-forwarded-host", "x-forwarded-uri"];
 
 impl AccessControl {
+    pub fn carries_cookies(&self) -> bool {
+        self.request_headers.iter().any(|name| name == "cookie")
+    }
+
     pub fn carries_cookie(&self, name: &[u8]) -> bool {
         let takes = |pattern: &String| match pattern.strip_suffix('*') {
             Some(prefix) => name.starts_with(prefix.as_bytes()),

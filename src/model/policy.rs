@@ -13,6 +13,13 @@ pub struct Policy {
     pub recheck_grace: Millis,
 }
 
+impl Policy {
+    /// How long an allow or a denial can be of use, stale use included.
+    pub fn life(&self, allows: bool) -> Millis {
+        if allows { self.allow_for + self.stale_for } else { self.deny_for }
+    }
+}
+
 /// Each field's name and built-in value, in the order of `Policy`.
 pub const FIELDS: [(&str, Millis); 6] = [
     ("timeout", 2_000),

@@ -10,8 +10,8 @@ use serde::de::DeserializeOwned;
 
 use super::check::{Check, CheckInput};
 use crate::Millis;
-use crate::http::is_word_byte;
 use crate::http::query::split_pair;
+use crate::http::word_length;
 
 /// A run of token characters this long is taken for a secret, and known by this many last bytes.
 const TAIL: usize = 16;
@@ -80,14 +80,11 @@ fn each_word(input: &CheckInput, check: &Check, mut visit: impl FnMut(&[u8], boo
     for text in texts.map(str::as_bytes).chain([check.body]) {
         let is_escaped = memchr::memchr(b'%', text).is_some();
         let text = if is_escaped { percent_decode(text).into() } else { Cow::Borrowed(text) };
-        let mut follows_dot = false;
-        for word in text.split_inclusive(|byte| !is_word_byte(byte)) {
-            let separator = word.last().filter(|byte| !is_word_byte(byte));
-            visit(
-                word.get(..word.len() - usize::from(separator.is_some())).unwrap_or_default(),
-                follows_dot,
-            );
-            follows_dot = separator == Some(&b'.');
+        let (mut rest, mut follows_dot) = (&*text, false);
+        while let Some((word, after)) = rest.split_at_checked(word_length(rest)) {
+            visit(word, follows_dot);
+            let [separator, after @ ..] = after else { break };
+            (rest, follows_dot) = (after, *separator == b'.');
         }
     }
 }

@@ -95,3 +95,23 @@ fn a_shadow_closes_nothing() {
     sim.advance(5000);
     assert_eq!(sim.outcome(socket), Forwarded);
 }
+
+#[wasm_bindgen_test(unsupported = test)]
+fn a_draining_configurations_list_does_not_hide_a_later_one() {
+    let blocking = |user: &str| json!({"block": [{"identity": {"x-user-id": user}}]});
+    for delay in [0, 100, 200, 300, 400] {
+        let mut sim = site(blocking("8"));
+        sim.advance(10_000 + delay);
+        let later = sim.add_worker(blocking("7"));
+        let both_serve = |sim: &mut Sim, tenths| {
+            for _ in 0..tenths {
+                [0, later].into_iter().for_each(|worker| _ = sim.ask(to(1, "a.test").on(worker)));
+                sim.advance(100);
+            }
+        };
+        both_serve(&mut sim, 100);
+        let socket = sim.open(to(7, "a.test"));
+        both_serve(&mut sim, 10);
+        assert_eq!(sim.outcome(socket), Closed, "{delay}");
+    }
+}

@@ -104,3 +104,23 @@ fn a_path_that_servers_may_read_differently_shares_no_allow() {
         assert_eq!(sim.ask(get(path)), DENIED, "{path}");
     }
 }
+
+#[wasm_bindgen_test(unsupported = test)]
+fn a_strangers_check_that_hangs_or_breaks_fails_no_one_who_shared_it() {
+    for poison in [None, Some(local_reply(503))] {
+        let mut sim = jupyter(json!({}), poison);
+        let ids = ["/7/poison", "/7/lab"].map(|path| sim.start(get(path)));
+        sim.advance(2100);
+        assert_eq!(ids.map(|id| sim.outcome(id)), [UNAVAILABLE, Forwarded]);
+    }
+}
+
+#[wasm_bindgen_test(unsupported = test)]
+fn a_denial_that_sets_a_cookie_still_ends_the_stale_allow_for_its_check() {
+    let mut sim = Sim::with_defaults(json!({"allowFor": "0s", "staleFor": "1m"}));
+    sim.ask(get("/once-public"));
+    sim.service_says(status(302).and("set-cookie", "csrf=1"));
+    sim.ask(get("/once-public"));
+    sim.service_says(status(500));
+    assert_eq!(sim.ask(get("/once-public")), UNAVAILABLE);
+}

@@ -44,7 +44,13 @@ fn a_denial_that_sets_a_cookie_is_neither_shared_nor_kept() {
     for (n, id) in (1..).zip(ids.into_iter().chain([last])) {
         assert_eq!(to_client(&sim, id, "set-cookie"), [format!("csrf={n}"), "other=1".into()]);
     }
-    assert!(sim.proxy.shared.slots.is_empty());
+    assert!(
+        sim.proxy
+            .shared
+            .slots
+            .values()
+            .all(|(bytes, _)| !bytes.escape_ascii().to_string().contains("csrf"))
+    );
     assert_eq!((sim.metric("cache.not_kept.cause.sets-cookie"), sim.proxy.log.len()), (4, 1));
 }
 
@@ -280,4 +286,14 @@ fn cache_control_can_be_ignored() {
     sim.service_says(allow().and("cache-control", "no-store"));
     assert_eq!([sim.ask(get("/")), sim.ask(get("/"))], [Forwarded; 2]);
     assert_eq!(sim.checks(), 1);
+}
+
+#[wasm_bindgen_test(unsupported = test)]
+fn a_cookie_that_no_check_carries_has_no_effect() {
+    let mut sim = Sim::with_defaults(json!({"allowFor": "30s"}));
+    sim.service_says(allow().and("set-cookie", "affinity=1"));
+    sim.open(from("a"));
+    sim.advance(60_000);
+    sim.ask(from("a"));
+    assert_eq!((sim.metric("cache.hits"), sim.proxy.log.len()), (1, 0));
 }

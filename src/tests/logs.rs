@@ -5,7 +5,7 @@ use crate::config;
 
 #[wasm_bindgen_test(unsupported = test)]
 fn the_access_log_has_the_user_the_tags_and_for_a_denial_the_tokens_subject() {
-    let tags = json!({"cuid": {"query": "cuid"}, "note": {"query": "note"}, "a": {"query": "access-token"}, "b": {"query": "jupyterToken"}, "c": {"header": "authorization"}});
+    let tags = json!({"cuid": {"query": "cuid"}, "note": {"query": "note"}, "a": {"query": "access-token"}, "b": {"query": "jupyterToken"}, "c": {"header": "authorization"}, "token": {"query": "cuid"}});
     let mut sim = Sim::with_rule(json!({ "tags": tags }));
     sim.service_says(allow_user("a b=\u{e9}").and("host", UNIT));
     sim.ask(

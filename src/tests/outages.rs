@@ -155,3 +155,13 @@ fn a_missing_cluster_shows_in_a_gauge_and_a_few_log_lines_until_it_comes() {
     sim.advance(100);
     assert_eq!(sim.metric(gauge), 0);
 }
+
+#[wasm_bindgen_test(unsupported = test)]
+fn a_strangers_500s_do_not_make_one_failed_check_an_outage() {
+    let mut sim = with_a_stale_caller();
+    sim.service_says(status(500));
+    (0..5).for_each(|n| _ = sim.ask(from(n)));
+    assert_eq!(sim.ask(from("known")), Forwarded);
+    sim.service_says(status(403));
+    assert_eq!(sim.ask(from("known")), DENIED);
+}

@@ -23,6 +23,7 @@ const HANDOVER: Millis = 5000;
 pub struct Blocks {
     /// This configuration's list, encoded, if it has one to publish.
     own: Option<Vec<u8>>,
+    loaded_at: Millis,
     /// It goes on publishing until then.
     in_use_until: Millis,
     /// The last list that was read, and the last time that it was published.
@@ -43,6 +44,7 @@ impl Blocks {
             (proxy.now(), Default::default());
         let blocks = Self {
             own,
+            loaded_at: now,
             in_use_until: now + HANDOVER,
             list,
             encoded,
@@ -55,7 +57,7 @@ impl Blocks {
     }
 
     pub fn note_request(&mut self, now: Millis) {
-        self.in_use_until = self.in_use_until.max(now + PUBLISH_EVERY + READ_EVERY);
+        self.in_use_until = self.in_use_until.max(now + 2 * PUBLISH_EVERY + READ_EVERY);
     }
 
     pub fn exchange(&mut self, proxy: &mut dyn Proxy, now: Millis) {
@@ -63,14 +65,22 @@ impl Blocks {
             return;
         }
         self.next_read = now + READ_EVERY;
-        if let Some((at, encoded)) = proxy.read_plugin_data(NAME).split_first_chunk() {
-            self.published_at = Some(Millis::from_le_bytes(*at));
+        let mut pause = PUBLISH_EVERY;
+        if let Ok(((at, loaded_at), encoded)) =
+            postcard::take_from_bytes::<(Millis, Millis)>(&proxy.read_plugin_data(NAME))
+        {
+            self.published_at = Some(at);
+            // A draining configuration gives way to a later one that is in use.
+            if loaded_at > self.loaded_at && self.own.as_deref() != Some(encoded) {
+                pause *= 2;
+            }
+
             if encoded != self.encoded {
                 self.list = postcard::from_bytes(encoded).unwrap_or_default();
                 (self.encoded, self.generation) = (encoded.into(), self.generation.wrapping_add(1));
             }
         }
-        if now < self.in_use_until && self.published_at.is_none_or(|at| now >= at + PUBLISH_EVERY) {
+        if now < self.in_use_until && self.published_at.is_none_or(|at| now >= at + pause) {
             self.publish(proxy, now);
         }
     }
@@ -90,7 +100,8 @@ impl Blocks {
 
     fn publish(&self, proxy: &mut dyn Proxy, now: Millis) {
         if let Some(own) = &self.own {
-            proxy.write_plugin_data(NAME, &[&now.to_le_bytes(), &own[..]].concat());
+            let times = postcard::to_extend(&(now, self.loaded_at), Vec::new()).unwrap_or_default();
+            proxy.write_plugin_data(NAME, &[&times[..], own].concat());
         }
     }
 }

@@ -141,7 +141,7 @@ impl Decider {
         match (stream.is_open(), result.next_attempt(&stream.plan, wait, cx.now), &result.outcome) {
             (true, Some(attempt), _) => Ok(recheck::ask(cx, &mut self.verdicts, stream, attempt)),
             (true, None, outcome) => {
-                session::adopt(cx, &self.keys, stream, cookies);
+                session::adopt(cx, &self.keys, &self.admission.bytes, stream, cookies);
                 Ok(recheck::conclude(cx, stream, outcome.as_ref().ok()))
             }
             (false, Some(attempt), _) => self.find_verdict(cx, stream, attempt),
@@ -250,7 +250,7 @@ impl Decider {
             relayed
                 .iter()
                 .for_each(|(name, value)| open.response_edits.push(Edit::Add, name, value));
-            session::adopt(cx, &self.keys, stream, cookies);
+            session::adopt(cx, &self.keys, &self.admission.bytes, stream, cookies);
         }
         step.map_err(|refusal| Refusal { relayed, ..refusal })
     }

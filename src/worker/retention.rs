@@ -12,16 +12,19 @@ const MAX_VERDICT: usize = 8192;
 
 pub fn store(cx: &mut Context, cache: &Cache, check: InFlight, new: NewVerdict) -> CachedVerdict {
     let InFlight { snapshot, policy, sent_at, credentials, is_recheck, .. } = check;
-    let (keys, is_denial, is_shareable) =
-        (snapshot.keys, new.kind == VerdictKind::Denial, new.is_shareable());
+    let (keys, is_denial) = (snapshot.keys, new.kind == VerdictKind::Denial);
     // An expired token stays denied, and its tab redials for ever: that denial is worth keeping.
     let token_life = credentials.expires.filter(|_| !is_denial).map(|expires| {
         expires.saturating_add(cx.now.saturating_sub(sent_at)).saturating_sub(cx.proxy.unix_time())
     });
-    let life = if is_denial { policy.deny_for } else { policy.allow_for + policy.stale_for };
     let not_kept = new.unfit.or_else(|| match () {
         // Kept, it would hide from the client's own requests that the session needs renewing.
-        () if is_recheck && !new.cookies.is_empty() => Some(NotKept::CookieLost),
+        () if is_recheck
+            && !new.cookies.is_empty()
+            && cx.config.access_control.carries_cookies() =>
+        {
+            Some(NotKept::CookieLost)
+        }
         () if new.max_age == Some(0) => Some(NotKept::CacheControl),
         () if token_life == Some(0) => Some(NotKept::TokenExpired),
         () if new.encoded.0.len() > MAX_VERDICT => Some(NotKept::TooLarge),
@@ -36,12 +39,12 @@ pub fn store(cx: &mut Context, cache: &Cache, check: InFlight, new: NewVerdict) 
         (false, _) => insert(&[entry(keys.allow, max_age)]),
         // Only the credential's owner can have caused it, so it ends their allow too.
         (true, true) => insert(&[entry(keys.allow, Some(0)), entry(keys.whole, max_age)]),
-        (true, false) if is_shareable => insert(&[entry(keys.whole, max_age)]),
-        (true, false) => Placement::NoRoom,
+        (true, false) if not_kept == Some(NotKept::UnreadableCheck) => Placement::NoRoom,
+        (true, false) => insert(&[entry(keys.whole, max_age)]),
     };
     match (not_kept, placement) {
         (Some(cause @ NotKept::CookieLost), _) => report(cx, cause),
-        _ if life == 0 => report(cx, NotKept::Policy),
+        _ if policy.life(!is_denial) == 0 => report(cx, NotKept::Policy),
         (Some(cause), _) => report(cx, cause),
         (None, Placement::NoRoom) => report(cx, NotKept::CacheFull),
         (None, Placement::Evicted) => cx.metrics.count(Event::Eviction),

@@ -1,5 +1,6 @@
 //! Cookies that the service sets as it allows, which is how it renews a session.
 
+use super::admission::Pool;
 use super::context::Context;
 use super::stream::Stream;
 use crate::http::cookies;
@@ -15,21 +16,27 @@ pub fn for_client(cx: &mut Context, set: &[Vec<u8>]) -> Vec<(&'static str, Vec<u
     {
         return set.iter().map(|value| ("set-cookie", value.clone())).collect();
     }
-    if cx.config.access_control.request_headers.iter().any(|name| name == "cookie") {
+    if cx.config.access_control.carries_cookies() {
         cx.warn_once("dropped-cookie", "an allow set a cookie, which the client did not get; if it renews a session, add set-cookie to accessControl.clientHeaders");
     }
     Vec::new()
 }
 
 /// Has the stream's rechecks send the renewed session, as the old one may be spent.
-pub fn adopt(cx: &Context, hasher: &KeyHasher, stream: &mut Stream, set: &[Vec<u8>]) {
-    if set.is_empty() {
+pub fn adopt(
+    cx: &mut Context,
+    hasher: &KeyHasher,
+    bytes: &Pool,
+    stream: &mut Stream,
+    set: &[Vec<u8>],
+) {
+    if set.is_empty() || !cx.config.access_control.carries_cookies() {
         return;
     }
     let renewed = cookies::after_setting(&stream.request.headers, set);
-    if renewed.first("cookie").is_some_and(|cookies| cookies.len() > MAX_COOKIES) {
-        return;
-    }
+    let size = renewed.first("cookie").map_or(0, <[u8]>::len);
+    let (..=MAX_COOKIES, Ok(room)) = (size, stream.take(cx.proxy, bytes, size)) else { return };
+    stream.renewed_cookies = Some(room);
     let old = std::mem::replace(&mut stream.request.headers, renewed);
     let query = Query::read(stream.request.query(), &cx.config.query_names);
     let input = stream.plan.check_input(cx.config, &stream.request);

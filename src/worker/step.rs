@@ -152,7 +152,9 @@ fn advice(reason: Reason) -> Option<&'static str> {
              allow_on_headers_stop_iteration: true in the Wasm plugin's configuration."
         }
         Reason::UnknownPolicy => "Fix the route's cu-router-policy annotation, or add the policy.",
-        Reason::NoTarget => "Record the unit's URI, or add an outbound.",
+        Reason::NoTarget => {
+            "Record the unit's URI or add an outbound. For a public path, set allowAnonymous."
+        }
         Reason::BadTarget => "Fix the unit's recorded URI, or narrow the rule's match.",
         Reason::TargetNotAllowed => "If it should be, add it to targets.allow.",
         Reason::TlsUnavailable => "Set targets.schemeHeader, and give Envoy a TLS route.",

@@ -32,6 +32,7 @@ pub struct Stream {
     pub screened_in: u32,
     address: OnceCell<Option<SocketAddr>>,
     memory: Option<Permit>,
+    pub renewed_cookies: Option<Permit>,
 }
 
 pub enum State {
@@ -123,6 +124,7 @@ impl Stream {
             screened_in: 0,
             address,
             memory,
+            renewed_cookies: None,
         })
     }
 

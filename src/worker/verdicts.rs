@@ -15,7 +15,7 @@ use crate::cache::{Cache, CachedVerdict, Lookup, SlotSnapshot};
 use crate::http::refusal::Result;
 use crate::model::policy::Policy;
 use crate::pipeline::answer::Answer;
-use crate::pipeline::key::{Key, Keys};
+use crate::pipeline::key::Key;
 use crate::pipeline::verdict::{Failure, VerdictKind};
 use crate::pipeline::{self, Plan};
 
@@ -31,6 +31,7 @@ pub struct CheckResult {
     /// The key of the check as it was sent, which may be another waiter's.
     whole: Key,
     shareable: bool,
+    in_outage: bool,
     /// What an allow set, for the stream that started the check alone.
     pub cookies: Vec<Vec<u8>>,
     pub retry_after: Option<Vec<u8>>,
@@ -47,15 +48,14 @@ impl CheckResult {
             Ok(_) if !self.shareable => anew(Sharing::Alone),
             Ok(_) if is_anothers => anew(Sharing::SameCheck),
             Ok(_) => None,
+            // Another request may have a path that makes the service fail. In an outage, though,
+            // everyone's check fails, and no one should wait for that twice.
+            Err(_) if is_anothers && !self.in_outage => anew(Sharing::SameCheck),
             Err(_) if now >= attempt.times_out_at => None,
+            Err(_) if is_anothers => Some(Attempt { sharing: Sharing::SameCheck, ..attempt }),
             // The service may have closed a kept-alive connection just as the check arrived.
             Err(Failure::Unreachable) if !attempt.is_retry => {
                 Some(Attempt { is_retry: true, ..attempt })
-            }
-            Err(Failure::Unreachable) => None,
-            // A stranger may know a path that makes the service fail.
-            Err(_) if is_anothers && !plan.keys.has_credential => {
-                Some(Attempt { sharing: Sharing::SameCheck, ..attempt })
             }
             Err(_) => None,
         }
@@ -95,7 +95,7 @@ impl Verdicts {
         let (check, credentials) = pipeline::check(cx.config, request, plan, body);
         let timeout = times_out_at.saturating_sub(cx.now).max(1);
         let sent = cx.proxy.send_check(&cx.config.access_control.cluster, &check, timeout);
-        let sent = sent.inspect_err(|failure| self.record_failure(cx, *keys, policy, *failure));
+        let sent = sent.inspect_err(|failure| self.record_failure(cx, &snapshot, policy, *failure));
         Ok(sent.ok().map(|check| {
             let (policy, sent_at, waiters) = (*policy, cx.now, Vec::new());
             let in_flight = InFlight {
@@ -130,7 +130,7 @@ impl Verdicts {
         {
             Some(Ok(verdict)) => {
                 cx.metrics.time_check(cx.proxy, cx.now.saturating_sub(check.sent_at));
-                self.health.record(cx, None);
+                self.health.record_answer(cx);
                 let (shareable, cookies) = (verdict.is_shareable(), verdict.cookies.clone());
                 (Ok(retention::store(cx, &self.cache, check, verdict)), shareable, cookies)
             }
@@ -140,24 +140,37 @@ impl Verdicts {
                 let failure = failure.unwrap_or(Failure::Timeout);
                 if failure != Failure::Unreachable || check.is_retry {
                     cx.metrics.time_check(cx.proxy, cx.now.saturating_sub(check.sent_at));
-                    self.record_failure(cx, keys, &check.policy, failure);
+                    self.record_failure(cx, &check.snapshot, &check.policy, failure);
                 }
                 (Err(failure), true, Vec::new())
             }
         };
         let retry_after =
             answer.filter(|_| outcome.is_err()).and_then(Answer::retry_after).map(Vec::from);
-        Some((CheckResult { outcome, whole: keys.whole, shareable, cookies, retry_after }, waiters))
+        let in_outage = self.health.is_down();
+        Some((
+            CheckResult { outcome, whole: keys.whole, shareable, in_outage, cookies, retry_after },
+            waiters,
+        ))
     }
 
-    fn record_failure(&mut self, cx: &mut Context, keys: Keys, policy: &Policy, failure: Failure) {
-        self.health.record(cx, Some(failure));
+    fn record_failure(
+        &mut self,
+        cx: &mut Context,
+        slot: &SlotSnapshot,
+        policy: &Policy,
+        failure: Failure,
+    ) {
+        // Anyone may know a request that the service answers with a 500.
+        let is_users =
+            slot.latest().is_some_and(|it| matches!(it.verdict.kind, VerdictKind::Allow(_)));
+        self.health.record_failure(cx, failure, failure != Failure::BadStatus || is_users);
         cx.metrics.count(Event::CheckFailed(failure));
         if policy.stale_for > 0 && self.health.is_down() {
             // About as often as in good times, and each key at its own moment, so that the
             // service does not come back to all of them at once.
             let pause = policy.allow_for.clamp(1000, 10_000);
-            self.cache.postpone(cx.proxy, keys, cx.now + cx.random.u64(pause / 2..=pause));
+            self.cache.postpone(cx.proxy, slot.keys, cx.now + cx.random.u64(pause / 2..=pause));
         }
         let why = match failure {
             Failure::NoCluster => "Envoy has no cluster of that name; see accessControl.cluster",
