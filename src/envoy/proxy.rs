@@ -72,7 +72,7 @@ pub fn shared_secret() -> Option<[u8; 16]> {
 }
 
 fn slot_name(slot: u32) -> String {
-    format!("cu-router/{slot}")
+    ["cu-router/", itoa::Buffer::new().format(slot)].concat()
 }
 
 impl Store for Envoy<'_> {

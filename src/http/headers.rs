@@ -3,6 +3,9 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
+// In Wasm, `==` compares a byte at a time.
+use memchr::arch::all::is_equal;
+
 /// Headers that frame or route the message, and so belong to Envoy.
 pub const FRAMING: [&str; 6] =
     ["host", "content-length", "transfer-encoding", "connection", "upgrade", "te"];
@@ -34,7 +37,7 @@ impl Headers {
         self.spans
             .iter()
             .filter(move |(span, _)| {
-                span.len() == name.len() && self.slice(span) == name.as_bytes()
+                span.len() == name.len() && is_equal(self.slice(span), name.as_bytes())
             })
             .map(|(_, value)| self.slice(value))
     }

@@ -25,7 +25,7 @@ impl Request {
             None => Err(Reason::AmbiguousRequest.because(format!("The request has no {name}."))),
         };
         let path_and_query = pseudo(":path")?;
-        if path_and_query.contains('#') {
+        if memchr::memchr(b'#', path_and_query.as_bytes()).is_some() {
             return Err(Reason::AmbiguousRequest.because("The path has a fragment."));
         }
         let (path, _) = path_and_query.split_once('?').unwrap_or((&path_and_query, ""));

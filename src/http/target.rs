@@ -98,7 +98,9 @@ impl TargetHost {
 impl Target<'_> {
     pub fn new(host: TargetHost, port: u16, scheme: Scheme) -> Self {
         let (authority, ip) = match host {
-            TargetHost::Name(name) => (format!("{name}:{port}"), None),
+            TargetHost::Name(name) => {
+                ([&name, ":", itoa::Buffer::new().format(port)].concat(), None)
+            }
             TargetHost::Ip(ip @ IpAddr::V4(_)) => (format!("{ip}:{port}"), Some(ip)),
             TargetHost::Ip(ip @ IpAddr::V6(_)) => (format!("[{ip}]:{port}"), Some(ip)),
         };

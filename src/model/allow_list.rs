@@ -3,6 +3,7 @@
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use ipnet::IpNet;
+use memchr::arch::all::is_suffix;
 
 use crate::http::target::Target;
 
@@ -75,7 +76,8 @@ impl AllowEntry {
             (HostPattern::Any, Some(ip)) => sensitive_prefix(ip).is_none(),
             (HostPattern::Name(known), None) => name == known,
             (HostPattern::Suffix(suffix), None) => {
-                name.ends_with(suffix) && (!is_local(name) || suffix.ends_with(".localhost"))
+                is_suffix(name.as_bytes(), suffix.as_bytes())
+                    && (!is_local(name) || suffix.ends_with(".localhost"))
             }
             (HostPattern::Net(net), Some(ip)) => {
                 net.contains(&ip) && sensitive_prefix(ip).is_none_or(|len| net.prefix_len() >= len)

@@ -82,7 +82,7 @@ impl Layers<'_> {
     pub fn settle(&self) -> Policy {
         let mut values = FIELDS.map(|(_, built_in)| built_in);
         for layer in self.0.iter().rev().flatten() {
-            for (value, set) in values.iter_mut().zip(layer.values) {
+            for (value, set) in values.iter_mut().zip(&layer.values) {
                 *value = set.unwrap_or(*value);
             }
         }

@@ -47,8 +47,8 @@ impl<'a> CheckInput<'a> {
         let Self { service, request, .. } = *self;
         let names =
             service.request_headers.iter().map(String::as_str).chain(self.context_headers());
-        let mut headers: Vec<_> =
-            names.filter_map(|name| Some((name, self.header(name).ok()??))).collect();
+        let mut headers = Vec::with_capacity(8);
+        headers.extend(names.filter_map(|name| Some((name, self.header(name).ok()??))));
         for (name, value) in request.headers.iter().filter(|(name, _)| is_trace_header(name)) {
             if let (Ok(name), Ok(value)) = (str::from_utf8(name), str::from_utf8(value))
                 && headers.iter().all(|(carried, _)| *carried != name)

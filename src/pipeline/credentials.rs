@@ -2,8 +2,7 @@
 
 use std::borrow::Cow;
 
-use base64::Engine;
-use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use base64_simd::URL_SAFE_NO_PAD;
 use percent_encoding::percent_decode;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -95,5 +94,5 @@ fn claims<C: DeserializeOwned>(word: &[u8], follows_dot: bool) -> Option<C> {
     if !follows_dot || word.first() != Some(&b'e') {
         return None;
     }
-    serde_json::from_slice(&URL_SAFE_NO_PAD.decode(word).ok()?).ok()
+    serde_json::from_slice(&URL_SAFE_NO_PAD.decode_to_vec(word).ok()?).ok()
 }

@@ -13,7 +13,7 @@ use crate::model::access_control::CheckStyle;
 use crate::model::tags::{TagId, TagNames};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Key(#[serde(with = "serde_bytes")] pub [u8; 16]);
+pub struct Key(#[serde(with = "postcard::fixint::le")] pub u128);
 
 #[derive(Clone, Copy)]
 pub struct Keys {
@@ -49,8 +49,7 @@ pub struct KeyHasher(SipHasher24);
 impl Key {
     /// Two independent, evenly spread numbers.
     pub fn halves(self) -> (u64, u64) {
-        let whole = u128::from_le_bytes(self.0);
-        (whole as u64, (whole >> 64) as u64)
+        (self.0 as u64, (self.0 >> 64) as u64)
     }
 }
 
@@ -61,7 +60,7 @@ impl KeyHasher {
         let release = Self(SipHasher24::new_with_key(secret));
         let key =
             release.hash(&[env!("CARGO_PKG_VERSION").as_bytes(), b"\n", configuration].concat());
-        Self(SipHasher24::new_with_key(&key.0))
+        Self(SipHasher24::new_with_key(&key.0.to_le_bytes()))
     }
 
     /// Shows `observe` each part of the allow's key, with its name and value.
@@ -146,12 +145,15 @@ impl KeyHasher {
     /// The first byte is no `KeyPart`, which keeps these apart from other keys.
     fn extend(&self, key: Key, more: &[&[u8]]) -> Key {
         let mut material = Vec::with_capacity(128);
-        [&[u8::MAX][..], &key.0].iter().chain(more).for_each(|it| material.extend_from_slice(it));
+        [&[u8::MAX][..], &key.0.to_le_bytes()]
+            .iter()
+            .chain(more)
+            .for_each(|it| material.extend_from_slice(it));
         self.hash(&material)
     }
 
     fn hash(&self, material: &[u8]) -> Key {
-        Key(self.0.hash(material).as_bytes())
+        Key(self.0.hash(material).as_u128())
     }
 }
 

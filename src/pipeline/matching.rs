@@ -50,7 +50,7 @@ impl<'a> Matching<'a> {
         }
         let mut tags = Tags::default();
         for (tag, value) in self.in_path {
-            tags.insert(names, tag, percent_decode(fits(rule, value)?).collect())?;
+            tags.insert(names, tag, Cow::from(percent_decode(fits(rule, value)?)).into())?;
         }
         for (tag, value) in self.elsewhere {
             tags.insert(names, tag, fits(rule, value)?.into())?;

@@ -1,6 +1,7 @@
 //! Verdicts: an allow or a denial, and the failures that give neither.
 
 use std::hash::{Hash, Hasher};
+use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
 use serde_bytes::Bytes;
@@ -51,9 +52,21 @@ pub enum Failure {
     BadStatus,
 }
 
-/// A verdict as the cache and waiting requests hold it.
+/// A verdict as the cache and waiting requests hold it. Its copies share its bytes.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct EncodedVerdict(#[serde(with = "serde_bytes")] pub Vec<u8>);
+pub struct EncodedVerdict(#[serde(with = "shared_bytes")] pub Rc<[u8]>);
+
+mod shared_bytes {
+    use super::*;
+
+    pub fn serialize<S: serde::Serializer>(bytes: &[u8], to: S) -> Result<S::Ok, S::Error> {
+        to.serialize_bytes(bytes)
+    }
+
+    pub fn deserialize<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Rc<[u8]>, D::Error> {
+        <&[u8]>::deserialize(from).map(Rc::from)
+    }
+}
 
 /// In the order of how much it is worth keeping.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -119,7 +132,7 @@ impl Allow<'_> {
 
 impl EncodedVerdict {
     pub fn new(verdict: &Verdict) -> Self {
-        Self(postcard::to_extend(verdict, Vec::with_capacity(512)).unwrap_or_default())
+        Self(postcard::to_extend(verdict, Vec::with_capacity(512)).unwrap_or_default().into())
     }
 
     pub fn decode(&self) -> Option<Verdict<'_>> {

@@ -37,7 +37,7 @@ fn expected(known: Option<&Known>, now: Millis) -> Lookup {
 }
 
 fn keys(name: u8) -> Keys {
-    Keys { allow: Key([name; 16]), whole: Key([name; 16]), has_credential: true }
+    Keys { allow: Key(name.into()), whole: Key(name.into()), has_credential: true }
 }
 
 #[wasm_bindgen_test(unsupported = test)]
@@ -96,7 +96,7 @@ fn the_cache_agrees_with_a_map_and_forgets_only_when_it_is_full() {
 fn a_slot_of_another_format_is_empty_and_can_be_written() {
     let (cache, store, keys) = (Cache::new(4), &mut Shared::default(), keys(1));
     let verdict = CachedVerdict {
-        encoded: EncodedVerdict(vec![1]),
+        encoded: EncodedVerdict([1].into()),
         kind: VerdictKind::Allow(1),
         checked_at: 0,
     };

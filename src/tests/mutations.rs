@@ -57,8 +57,8 @@ fn targets() {
 
 #[wasm_bindgen_test(unsupported = test)]
 fn cache_entries() {
-    let encoded = EncodedVerdict(vec![1, 200, 3, 0, 0]);
+    let encoded = EncodedVerdict([1, 200, 3, 0, 0].into());
     let verdict = CachedVerdict { encoded, kind: VerdictKind::Allow(7), checked_at: 5 };
-    let entry = Entry::new(Key([0; 16]), &verdict, Some(9000), &Layers([None; 4]).settle());
+    let entry = Entry::new(Key(0), &verdict, Some(9000), &Layers([None; 4]).settle());
     mutate(&[&crate::cache::entry::encode(&[entry.clone(), entry])], fuzzing::cache_entry);
 }

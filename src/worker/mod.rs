@@ -86,8 +86,9 @@ impl Worker {
         // Short enough that the most frequent recheck is not late.
         let tick = (config.policies.shortest_recheck().unwrap_or(Millis::MAX) / 40).clamp(10, TICK);
         proxy.tick_every(tick);
-        let (checks, health, warnings, streams, jobs) = Default::default();
-        let verdicts = Verdicts { cache: Cache::new(config.cache_entries), checks, health };
+        let (checks, health, wall_clock, warnings, streams, jobs) = Default::default();
+        let verdicts =
+            Verdicts { cache: Cache::new(config.cache_entries), checks, health, wall_clock };
         let (metrics, random) = (Metrics::new(proxy, &config), fastrand::Rng::with_seed(seed));
         let decider = Decider { keys, verdicts, admission, responses: Default::default() };
         let (blocks, version) = (Blocks::new(proxy, &config), Version::default());

@@ -37,7 +37,7 @@ impl Record {
     pub fn set_tags(&mut self, config: &Config, plan: &Plan) {
         let present =
             plan.rule.logged_tags.iter().filter_map(|tag| Some((*tag, plan.tags.get(*tag)?)));
-        self.tags.reserve(32);
+        self.tags.reserve(64);
         for (index, (tag, value)) in present.take(MAX_TAGS).enumerate() {
             self.tags.extend([if index == 0 { "" } else { "," }, config.tag_names.get(tag), ":"]);
             push_escaped(&mut self.tags, value);
@@ -55,10 +55,12 @@ impl Record {
             (" tags=", &self.tags),
             (" unverified_sub=", &self.unverified_subject),
         ];
-        fields
-            .map(|(name, value)| [name, if value.is_empty() { "-" } else { value }])
-            .as_flattened()
-            .concat()
+        let mut line = String::with_capacity(256);
+        for (name, value) in fields {
+            line.push_str(name);
+            line.push_str(if value.is_empty() { "-" } else { value });
+        }
+        line
     }
 }
 

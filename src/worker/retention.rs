@@ -3,6 +3,7 @@
 use super::checks::InFlight;
 use super::context::Context;
 use super::metrics::Event;
+use crate::Millis;
 use crate::cache::entry::Entry;
 use crate::cache::{Cache, CachedVerdict, Placement};
 use crate::pipeline::verdict::{NewVerdict, NotKept, VerdictKind};
@@ -10,12 +11,30 @@ use crate::pipeline::verdict::{NewVerdict, NotKept, VerdictKind};
 /// A larger verdict serves its waiters and is not kept.
 const MAX_VERDICT: usize = 8192;
 
-pub fn store(cx: &mut Context, cache: &Cache, check: InFlight, new: NewVerdict) -> CachedVerdict {
+/// Unix time. It is read once a second, and counted on from there, as each call into Envoy is dear.
+#[derive(Default)]
+pub struct WallClock(Option<(Millis, Millis)>);
+
+impl WallClock {
+    fn now(&mut self, cx: &mut Context) -> Millis {
+        self.0.take_if(|(read_at, _)| cx.now >= *read_at + 1000);
+        let (read_at, unix) = *self.0.get_or_insert_with(|| (cx.now, cx.proxy.unix_time()));
+        unix + cx.now.saturating_sub(read_at)
+    }
+}
+
+pub fn store(
+    cx: &mut Context,
+    cache: &Cache,
+    clock: &mut WallClock,
+    check: InFlight,
+    new: NewVerdict,
+) -> CachedVerdict {
     let InFlight { snapshot, policy, sent_at, credentials, is_recheck, .. } = check;
     let (keys, is_denial) = (snapshot.keys, new.kind == VerdictKind::Denial);
     // An expired token stays denied, and its tab redials for ever: that denial is worth keeping.
     let token_life = credentials.expires.filter(|_| !is_denial).map(|expires| {
-        expires.saturating_add(cx.now.saturating_sub(sent_at)).saturating_sub(cx.proxy.unix_time())
+        expires.saturating_add(cx.now.saturating_sub(sent_at)).saturating_sub(clock.now(cx))
     });
     let not_kept = new.unfit.or_else(|| match () {
         // Kept, it would hide from the client's own requests that the session needs renewing.

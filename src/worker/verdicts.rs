@@ -8,7 +8,7 @@ use super::context::Context;
 use super::health::Health;
 use super::metrics::Event;
 use super::proxy::{CheckId, StreamId};
-use super::retention;
+use super::retention::{self, WallClock};
 use super::stream::{Attempt, Sharing, Stream, Wait};
 use crate::Millis;
 use crate::cache::{Cache, CachedVerdict, Lookup, SlotSnapshot};
@@ -23,6 +23,7 @@ pub struct Verdicts {
     pub cache: Cache,
     pub checks: Checks,
     pub health: Health,
+    pub wall_clock: WallClock,
 }
 
 /// How a check ended.
@@ -132,7 +133,11 @@ impl Verdicts {
                 cx.metrics.time_check(cx.proxy, cx.now.saturating_sub(check.sent_at));
                 self.health.record_answer(cx);
                 let (shareable, cookies) = (verdict.is_shareable(), verdict.cookies.clone());
-                (Ok(retention::store(cx, &self.cache, check, verdict)), shareable, cookies)
+                (
+                    Ok(retention::store(cx, &self.cache, &mut self.wall_clock, check, verdict)),
+                    shareable,
+                    cookies,
+                )
             }
             failed => {
                 // A connection that is never made, or an answer cut short, waits as long.
