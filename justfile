@@ -19,6 +19,10 @@ test *args:
 test-oldest:
     env -u ENVOY ENVOY_VERSION=1.36.4 cargo test --test envoy
 
+# Test the alerts and the dashboard in Prometheus, and the runbooks (needs Prometheus, promtool and curl)
+test-operations:
+    cargo test --test envoy -- --ignored
+
 # Run Texera's requests on the module as plain `cargo build` makes it
 test-plain-build:
     cargo build --release --lib --target wasm32-wasip1

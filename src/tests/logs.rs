@@ -34,12 +34,12 @@ fn an_unreachable_unit_is_counted_and_named() {
 }
 
 #[wasm_bindgen_test(unsupported = test)]
-fn so_is_one_whose_route_adds_headers_from_the_next_tick_on() {
+fn so_is_one_whose_route_adds_headers_from_the_next_second_on() {
     let mut sim = Sim::new(json!({}));
     let with_five =
         |unit_unreachable| Client { unit_unreachable, extra_response_headers: 2, ..get("/") };
     sim.ask(with_five(false));
-    sim.advance(100);
+    sim.advance(1000);
     for unreachable in [true, false, true] {
         sim.ask(with_five(unreachable));
     }

@@ -259,7 +259,7 @@ impl Worker {
         }
         self.version.announce(proxy, &self.config);
         self.blocks.exchange(proxy, now);
-        self.decider.responses.on_tick();
+        self.decider.responses.on_tick(now);
         let mut open = 0;
         for stream in self.streams.values_mut() {
             open += usize::from(stream.is_open());

@@ -2,17 +2,20 @@
 //!
 //! Reading a response's status costs a twenty-fifth of a hit, and the number of its headers comes
 //! free. Envoy's own answer has three, and those that the route adds. So a number that has just
-//! been seen on a unit's response, and never on Envoy's, need not be looked into again this tick.
+//! been seen on a unit's response, and never on Envoy's, need not be looked into again this second.
+
+use crate::Millis;
 
 /// Each bit stands for a number of headers.
 pub struct Responses {
     from_envoy: u64,
     from_units: u64,
+    second: Millis,
 }
 
 impl Default for Responses {
     fn default() -> Self {
-        Self { from_envoy: 0b1111, from_units: 0 }
+        Self { from_envoy: 0b1111, from_units: 0, second: 0 }
     }
 }
 
@@ -28,7 +31,9 @@ impl Responses {
         unreachable
     }
 
-    pub fn on_tick(&mut self) {
-        self.from_units = 0;
+    pub fn on_tick(&mut self, now: Millis) {
+        if std::mem::replace(&mut self.second, now / 1000) != self.second {
+            self.from_units = 0;
+        }
     }
 }

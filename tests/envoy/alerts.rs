@@ -8,6 +8,7 @@ use crate::harness::*;
 use crate::shadow::start_shadow;
 
 #[tokio::test]
+#[ignore = "needs Prometheus, so `just test-operations` runs it"]
 async fn every_alert_fires_on_its_cause_and_every_query_of_the_dashboard_has_data() {
     let misnamed = |bootstrap: &mut Standalone| route_with_policy(bootstrap, "/pve", "missing");
     let stack = start_edited(monitoring::configuration(), misnamed).await;
@@ -44,6 +45,7 @@ async fn every_alert_fires_on_its_cause_and_every_query_of_the_dashboard_has_dat
 
 /// Hours of a counter, which a running Prometheus would take as long to see.
 #[test]
+#[ignore = "needs Prometheus, so `just test-operations` runs it"]
 fn a_counter_raises_its_alert_when_it_appears_or_rises_and_not_while_it_rests() {
     let counters = [
         ("CuRouterOverloaded", r#"requests{outcome="overloaded"}"#),

@@ -50,6 +50,7 @@ impl Operator {
 }
 
 #[tokio::test]
+#[ignore = "needs curl, so `just test-operations` runs it"]
 async fn a_leaked_token_is_cut_off_and_going_back_lifts_the_block() {
     let operator = Operator::start().await;
     let stack = &operator.stack;
@@ -72,6 +73,7 @@ async fn a_leaked_token_is_cut_off_and_going_back_lifts_the_block() {
 }
 
 #[tokio::test]
+#[ignore = "needs curl, so `just test-operations` runs it"]
 async fn a_moved_unit_is_named_and_costs_one_503_for_each_cache_key() {
     let operator = Operator::start().await;
     let stack = &operator.stack;
@@ -92,6 +94,7 @@ async fn a_moved_unit_is_named_and_costs_one_503_for_each_cache_key() {
 }
 
 #[tokio::test]
+#[ignore = "needs curl, so `just test-operations` runs it"]
 async fn an_outage_shows_its_cause_and_ends_by_itself() {
     let operator = Operator::start().await;
     let stack = &operator.stack;
@@ -109,6 +112,7 @@ async fn an_outage_shows_its_cause_and_ends_by_itself() {
 }
 
 #[tokio::test]
+#[ignore = "needs curl, so `just test-operations` runs it"]
 async fn an_upgrade_to_another_module_and_going_back_drop_no_socket() {
     let operator = Operator::start().await;
     let stack = &operator.stack;
