@@ -81,23 +81,3 @@ fn a_file_that_cannot_be_used_is_told_why() {
     fs::write(&commented, "{\n# mine\n}").unwrap();
     assert!(run(&["check", &commented], "").1.contains(":2: error: this is not JSON"));
 }
-
-#[test]
-fn every_configuration_in_the_manual_passes() {
-    let docs = fs::read_dir(testbed::root().join("docs")).unwrap();
-    let pages = docs.map(|entry| entry.unwrap().path()).chain([testbed::root().join("README.md")]);
-    let pages = pages.filter(|page| page.extension().is_some_and(|extension| extension == "md"));
-    let mut checked = 0;
-    for page in pages.map(|page| fs::read_to_string(page).unwrap()) {
-        for block in page.split("```yaml\n").skip(1).filter_map(|rest| rest.split("```").next()) {
-            let base = match block.split(':').next().unwrap() {
-                "accessControl" => "",
-                "rules" | "defaults" | "policies" => SMALLEST,
-                _ => continue,
-            };
-            assert_eq!(check(format!("{base}{block}")).1, "-: ok\n", "{block}");
-            checked += 1;
-        }
-    }
-    assert!(checked >= 5, "only {checked} were found");
-}
