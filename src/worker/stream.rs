@@ -28,8 +28,8 @@ pub struct Stream {
     /// What the service last said of such a request, which tells whose room it takes up.
     pub known_as: VerdictKind,
     pub began_at: Millis,
-    /// The generation of the last block list that it was held against.
-    pub screened_in: u32,
+    /// The digest of the last block list that it was held against.
+    pub screened_by: Option<u64>,
     address: OnceCell<Option<SocketAddr>>,
     memory: Option<Permit>,
     pub renewed_cookies: Option<Permit>,
@@ -121,7 +121,7 @@ impl Stream {
             deadline,
             known_as,
             began_at: now,
-            screened_in: 0,
+            screened_by: None,
             address,
             memory,
             renewed_cookies: None,
