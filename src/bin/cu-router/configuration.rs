@@ -1,7 +1,6 @@
 //! A plugin's configuration: whether it is cu-router's, what the module makes of it, and its lines.
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD_NO_PAD;
+use base64_simd::STANDARD_NO_PAD;
 use cu_router::cli::{self, Loaded, Wiring};
 
 use crate::document::Node;
@@ -79,7 +78,7 @@ fn json_in(plugin: &Node) -> Option<Vec<u8>> {
     }
     // Protobuf takes either alphabet, with or without padding.
     let text = text.replace('-', "+").replace('_', "/").replace(['=', '\n', '\r', ' '], "");
-    STANDARD_NO_PAD.decode(text).ok()
+    STANDARD_NO_PAD.decode_to_vec(text).ok()
 }
 
 /// Whether a Wasm plugin of Envoy's or of a policy's is this filter, by its name, its code or its

@@ -150,10 +150,9 @@ impl Cluster {
 
     /// The files of a Secret or a ConfigMap in [`SYSTEM`], as a volume would hold them.
     pub async fn files(&self, kind: &str, name: &str) -> Vec<(String, Vec<u8>)> {
-        use base64::prelude::{BASE64_STANDARD, Engine};
         let object = self.get(&format!("--namespace {SYSTEM} {kind} {name}")).await;
         let decode = |value: &Value| match kind {
-            "secret" => BASE64_STANDARD.decode(super::text(value)).unwrap(),
+            "secret" => base64_simd::STANDARD.decode_to_vec(super::text(value)).unwrap(),
             _ => super::text(value).into(),
         };
         let data = object["data"].as_object().unwrap();
