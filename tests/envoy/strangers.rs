@@ -1,5 +1,7 @@
 //! What one client does changes nothing for the others. `just soak hostile` has the floods.
 
+use tokio::net::TcpSocket;
+
 use crate::harness::*;
 
 /// One allow serves all of a Jupyter server's paths, for anyone.
@@ -121,4 +123,26 @@ async fn regexes_that_would_trap_are_rejected_and_a_url_that_would_stall_gets_41
     stack.expect(&long, (414, "request-too-long")).await;
     assert!(!stack.reconfigure(rules(999, &|n| format!("/{}{n}", "(a?)".repeat(200)))).await);
     stack.until_logged(&["configuration rejected", "256 MiB"]).await;
+}
+
+#[tokio::test]
+async fn the_manuals_rate_limit_stops_one_address_before_its_checks_and_lets_another_in() {
+    let entry = &manual::blocks("security.md", "In a standalone Envoy", "yaml")[0];
+    // No bucket refills during the test, however slow the machine is.
+    let entry = entry.replace("fill_interval: 1s", "fill_interval: 86400s");
+    let [limit]: [Value; 1] = serde_saphyr::from_str(&entry).unwrap();
+    let stack = start_edited(json!({}), |bootstrap| bootstrap.filters().insert(0, limit)).await;
+    let junk = |number: u32| Call::get("/api/pve/system?cuid=1").bearer(&format!("junk-{number}"));
+
+    let flooder = Connection::http1(stack.addr()).await;
+    for number in 0..200 {
+        assert_eq!(flooder.send(&junk(number)).await.status, 401);
+    }
+    let on_a_new_connection = stack.send(&junk(200)).await;
+    assert_eq!((on_a_new_connection.status, stack.service.checks()), (429, 200));
+
+    let socket = TcpSocket::new_v4().unwrap();
+    socket.bind(([127, 0, 0, 2], 0).into()).unwrap();
+    let neighbour = Connection::over(socket.connect(stack.addr()).await.unwrap()).await;
+    assert_eq!(neighbour.send(&statistics(1, 1)).await.echo().unit, "unit-1");
 }
