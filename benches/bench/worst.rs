@@ -13,6 +13,9 @@ use crate::setup::Setup;
 const LENGTH: usize = 60_000;
 const REPEATS: u32 = 10;
 
+/// The `match` of the rule with this number.
+type Matcher = fn(u32) -> Value;
+
 pub async fn run(report: &mut Report) {
     let fill = |piece: &str| piece.repeat(LENGTH / piece.len());
     let every_name: String = (0..100).map(|n| format!("/svc{n}")).collect();
@@ -29,7 +32,7 @@ pub async fn run(report: &mut Report) {
     ];
     let queries = ["a&", "%61=1&", "p99=%31&", "+&"].map(|pair| format!("/?{}", fill(pair)));
     let queries = [&queries[..], &[format!("/?p99={}", fill("%31"))]].concat();
-    let kinds: [(_, fn(u32) -> Value, &[String]); 3] = [
+    let kinds: [(_, Matcher, &[String]); 3] = [
         (
             "Regexes, as `/api/(?<cuid>[^/]+)/svcN(/.*)?`",
             |n| json!({"path": {"regex": format!("/api/(?<cuid>[^/]+)/svc{n}(/.*)?")}}),
