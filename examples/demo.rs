@@ -90,7 +90,7 @@ fn things_to_try(stack: &Stack, token: &str) {
     let second = format!("{}:{}", pod_name(2), stack.units[1].addr().port());
     println!(
         r#"
-Try it yourself. A change shows once the cached verdict has expired, within seconds.
+Try it yourself. Make one change at a time: it shows once the cached verdict has expired, within 30 s.
 
   TOKEN={token}
   curl -i -H "Authorization: Bearer $TOKEN" 'http://{gateway}/api/executions/1/stats/1?cuid=1'

@@ -256,7 +256,9 @@ fn a_shadow_on_a_dynamic_resolver_needs_ext_auth_and_then_nothing_else() {
     shadow().and("SecurityPolicy", &format!("{ON_ROUTE}, cors: {{}}")).fails("unguarded");
     let fail_open = format!("{ON_ROUTE}, extAuth: {{failOpen: true}}");
     shadow().and("SecurityPolicy", &fail_open).warns("whenever its ext_authz fails");
-    shadow().with("HTTPRoute\nmetadata: {name: units", "Absent\nmetadata: {name: units").passes();
+    shadow()
+        .with("HTTPRoute\nmetadata: {name: units", "Absent\nmetadata: {name: units")
+        .warns("its routes are not in this file");
 }
 
 #[test]

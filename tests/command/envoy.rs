@@ -300,6 +300,16 @@ fn an_ecds_resource_is_judged_with_the_bootstrap_that_names_it() {
 }
 
 #[test]
+fn a_shadow_in_an_ecds_resource_alone_is_not_called_ok() {
+    let resource = include_str!("../../envoy/ecds.yaml");
+
+    let (_, printed) = check(resource.replace(r#""rules""#, r#""mode": "shadow", "rules""#));
+
+    assert!(printed.contains("a shadow refuses nothing"), "{printed}");
+    assert!(!check(resource).1.contains("warning"));
+}
+
+#[test]
 fn a_configuration_may_be_bytes() {
     let as_bytes = |config: Config| {
         let mut config = config.json();

@@ -15,7 +15,10 @@ struct Operator {
 impl Operator {
     async fn start() -> Self {
         let watched = Watched::new(&resource(json!({})));
-        Self { stack: start_by_ecds(&watched).await, watched }
+        let stack = start_by_ecds(&watched).await;
+        let bootstrap = watched.0.path().join("envoy/standalone.yaml");
+        std::fs::copy(stack.envoy.dir().join("bootstrap.json"), bootstrap).unwrap();
+        Self { stack, watched }
     }
 
     /// Runs one block of commands under a heading, and returns what it printed or its failure.
@@ -43,9 +46,9 @@ impl Operator {
         until(&format!("{heading} shows {text}"), shows).await;
     }
 
-    async fn change(&self, edited: &Value) {
+    async fn change(&self, edited: &Value) -> Result<String, String> {
         std::fs::write(self.watched.0.path().join("edited"), edited.to_string()).unwrap();
-        self.attempt("Runbooks", 0).await.unwrap();
+        self.attempt("Runbooks", 0).await
     }
 }
 
@@ -60,13 +63,18 @@ async fn a_leaked_token_is_cut_off_and_going_back_lifts_the_block() {
     let entry: Value = serde_saphyr::from_str(&entry.replace('7', "1")).unwrap();
     assert_eq!(entry, blocking_user_1());
 
-    operator.change(&resource(entry)).await;
+    operator.change(&resource(entry)).await.unwrap();
 
     socket.closed().await;
     stack.eventually(&statistics(1, 1), BLOCKED).await;
     for shown in ["reason=closed-blocked", "reason=blocked", "client=127.0.0.1"] {
         operator.until_shown("A token has leaked", 0, shown).await;
     }
+
+    // A change that is refused must not cost the way back.
+    let refusal = operator.change(&resource(json!({"mode": "shadow"}))).await.unwrap_err();
+    assert!(refusal.contains("unguarded"), "{refusal}");
+    stack.expect(&statistics(1, 1), BLOCKED).await;
 
     operator.attempt("Go back", 0).await.unwrap();
     stack.eventually(&statistics(1, 1), ALLOWED).await;
@@ -117,7 +125,7 @@ async fn an_upgrade_to_another_module_and_going_back_drop_no_socket() {
     let operator = Operator::start().await;
     let stack = &operator.stack;
     let mut old = stack.socket(&workflow_socket(1, 1)).await;
-    let reloads = "extension_config_discovery.http_filter.cu-router.config_reload";
+    let reloads = "extension_config_discovery.http_filter.cu-router.update_success";
     // The same code with a custom section, which Envoy takes for another module.
     let next = operator.watched.0.path().join("next.wasm");
     std::fs::write(&next, [&std::fs::read(module()).unwrap()[..], b"\0\x05\x04next"].concat())
@@ -126,11 +134,11 @@ async fn an_upgrade_to_another_module_and_going_back_drop_no_socket() {
     upgraded["resources"][0]["typed_config"]["config"]["vm_config"]["code"]["local"]["filename"] =
         json!(next);
 
-    operator.change(&upgraded).await;
+    operator.change(&upgraded).await.unwrap();
 
     stack.envoy.until_stat(reloads, 2).await;
     let version = env!("CARGO_PKG_VERSION").replace('.', "_");
-    for shown in ["config_reload: 2", &format!("info.version.{version}")] {
+    for shown in ["update_success: 2", &format!("info.version.{version}")] {
         operator.until_shown("Upgrade", 0, shown).await;
     }
     let mut new = stack.socket(&workflow_socket(2, 2)).await;
@@ -141,6 +149,6 @@ async fn an_upgrade_to_another_module_and_going_back_drop_no_socket() {
     stack.expect(&statistics(1, 1), ALLOWED).await;
     assert!(old.is_open().await && new.is_open().await);
 
-    operator.change(&resource(json!({"block": [{"target": pod_name(2)}]}))).await;
+    operator.change(&resource(json!({"block": [{"target": pod_name(2)}]}))).await.unwrap();
     new.closed().await;
 }

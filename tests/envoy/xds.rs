@@ -182,7 +182,7 @@ async fn a_bad_configuration_is_rejected_and_the_last_good_one_serves_until_the_
 
     watched.replace(&resource(json!({"targets": {"allow": [{"host": pod_name(2)}]}})));
 
-    stack.envoy.until_stat(&format!("{ECDS_STATS}.config_reload"), 2).await;
+    stack.envoy.until_stat(&format!("{ECDS_STATS}.update_success"), 2).await;
     stack.eventually(&statistics(1, 1), NOT_ALLOWED).await;
     assert!(socket.is_open().await);
 }

@@ -62,6 +62,7 @@ async fn texera_moves_over_changes_and_moves_back_at_the_cost_that_the_manual_gi
     assert!(moved.by_cu_router > 0);
 
     site.registry.image = site.registry.push_another("next");
+    site.edit_values("Change the configuration");
     for change in ["Change the configuration", "Turn on downloads", "Change the image"] {
         assert_eq!(step(&site, change, &commands(change)[0]).await.by_ext_authz, 0);
     }

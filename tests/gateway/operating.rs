@@ -117,7 +117,8 @@ async fn cut_someone_off(site: &Site) {
     let mut other = Socket::open(site.http(), &site.workflow_socket()).await.unwrap();
     site.write_values().await;
 
-    site.shell(&manual::blocks("texera.md", "Cut someone off", "sh")[0]).await.unwrap();
+    site.edit_values("Cut someone off");
+    site.shell(&manual::blocks("texera.md", "Change the configuration", "sh")[0]).await.unwrap();
 
     blocked.closed().await;
     site.settle().await;

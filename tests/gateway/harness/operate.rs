@@ -1,5 +1,6 @@
 //! What an administrator does to a site, and sees of it.
 
+use std::fs;
 use std::path::Path;
 use std::process::Command;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
@@ -46,6 +47,17 @@ impl Site {
         if version() == Version::V1_7 {
             self.shell("echo 'traffic: {dns: null}' >> values.yaml").await.unwrap();
         }
+    }
+
+    /// Merges the manual's values under this heading into `values.yaml`.
+    pub fn edit_values(&self, heading: &str) {
+        let path = self.dir.join("values.yaml");
+        let parse = |text: &str| serde_saphyr::from_str::<Value>(text).unwrap();
+        let mut values = parse(&fs::read_to_string(&path).unwrap());
+        json_patch::merge(&mut values, &parse(&manual::blocks("texera.md", heading, "yaml")[0]));
+        // A line for each key, as the manual's `sed` expects.
+        let lines = values.as_object().unwrap().iter().map(|(key, it)| format!("{key}: {it}\n"));
+        fs::write(path, lines.collect::<String>()).unwrap();
     }
 
     /// kubectl in the site's namespace.

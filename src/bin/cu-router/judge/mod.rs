@@ -74,8 +74,12 @@ fn unchecked_routes(case: &Case) -> Vec<Finding> {
             };
         return case.routes.iter().filter_map(note).collect();
     }
-    // A policy with a misspelt target is dropped in silence, and then its route has no guard.
-    vec![if case.filter.platform == Platform::Gateway && !case.wiring.is_shadow {
+    vec![if case.wiring.is_shadow {
+        place.warning(
+            "a shadow refuses nothing, and its routes are not in this file; add them, to check that ext_authz guards them",
+        )
+    } else if case.filter.platform == Platform::Gateway {
+        // A policy with a misspelt target is dropped in silence, and then its route has no guard.
         place.warning(
             "it covers no HTTPRoute in this file; fix the target, or add the routes to have them checked",
         )
