@@ -3,7 +3,7 @@
 use serde_json::json;
 use testbed::{Call, Connection, Socket, pod_name};
 
-use crate::harness::{Plan, STATISTICS, Site, Version, chart, version};
+use crate::harness::{Plan, STATISTICS, Site, Version, chart, served_by_cu_router, version};
 
 fn unit_address(cuid: u32) -> String {
     format!("{}:8085", pod_name(cuid))
@@ -139,6 +139,9 @@ async fn a_client_can_neither_use_the_callout_route_nor_forge_the_filters_header
     // Without this object, an allowed request would follow its own Host.
     site.kubectl("delete httproutefilter cu-router-target").await;
     site.settle().await;
-    assert_eq!(site.send(&site.statistics().host(unit_address(2))).await.status, 500);
+    let reply = site.send(&site.statistics().host(unit_address(2))).await;
+    // Envoy Gateway 1.6 drops the whole route, so Texera's own serves.
+    let fell_back = || reply.echo().unit == "unit-1" && !served_by_cu_router(&reply.echo());
+    assert!(reply.status == 500 || fell_back());
     assert_eq!(site.units[1].requests(), 0);
 }
