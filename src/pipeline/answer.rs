@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use serde_bytes::Bytes;
 
+use super::credentials::is_issued;
 use super::verdict::{
     Allow, Deny, EncodedVerdict, Failure, NewVerdict, NotKept, Verdict, VerdictKind,
 };
@@ -84,12 +85,19 @@ impl Answer {
                 .flat_map(|name| self.headers.values(name).map(|value| (&**name, value)))
                 .collect(),
         };
+        let named = service.identity_headers.iter().zip(&allow.identity);
+        let issued = named
+            .chain(service.tag_headers.iter().zip(&allow.tags))
+            .map(|(name, value)| (&**name, &***value))
+            .chain(allow.client_headers.iter().copied())
+            .any(|(name, value)| is_issued(name, value))
+            .then_some(NotKept::HoldsCredential);
         let (kind, unfit) = match () {
             () if allow.is_blank() && !rule.allow_anonymous => {
                 (VerdictKind::Denial, Some(NotKept::NoIdentity))
             }
-            () if allow.is_anonymous() => (VerdictKind::AnonymousAllow, None),
-            () => (VerdictKind::Allow(allow.user_hash(service)), None),
+            () if allow.is_anonymous() => (VerdictKind::AnonymousAllow, issued),
+            () => (VerdictKind::Allow(allow.user_hash(service)), issued),
         };
         let cookies = self.headers.values("set-cookie").map(Vec::from).collect();
         let encoded = EncodedVerdict::new(&Verdict::Allow(allow));

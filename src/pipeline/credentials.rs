@@ -52,6 +52,13 @@ impl Credentials {
     }
 }
 
+/// Whether a header of an allow hands out a credential, by its name or because it is a JWT.
+pub fn is_issued(name: &str, value: &[u8]) -> bool {
+    let is_jwt = value.strip_prefix(b"Bearer ").unwrap_or(value).starts_with(b"eyJ");
+    let is_named = name.ends_with("authorization") || name.ends_with("token") || name == "cookie";
+    is_jwt || is_named && !value.is_empty()
+}
+
 /// The `sub` of the first JWT among the credentials. Anyone can write one.
 pub fn unverified_subject(input: &CheckInput, check: &Check) -> Option<String> {
     #[derive(Deserialize)]

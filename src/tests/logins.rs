@@ -263,7 +263,8 @@ fn each_verdict_that_is_not_kept_is_counted_and_warned_of_once() {
     let cases = [
         ("cache-control", allow().and("cache-control", "no-store"), token.clone()),
         ("token-expired", allow(), jwt(0)),
-        ("echoes-credential", allow().and("x-user-name", &*token), token.clone()),
+        ("holds-credential", allow().and("x-user-name", &token[1..]), token.clone()),
+        ("holds-credential", allow().and("x-user-name", jwt(90_000)), "opaque".into()),
         ("too-large", allow().and("x-user-name", vec![b'n'; 9000]), token.clone()),
         ("unreadable-check", status(400), token.clone()),
         ("no-identity", status(200), token.clone()),

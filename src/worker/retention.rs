@@ -47,7 +47,7 @@ pub fn store(
         () if new.max_age == Some(0) => Some(NotKept::CacheControl),
         () if token_life == Some(0) => Some(NotKept::TokenExpired),
         () if new.encoded.0.len() > MAX_VERDICT => Some(NotKept::TooLarge),
-        () => credentials.echoed_in(&new.encoded.0).then_some(NotKept::EchoesCredential),
+        () => credentials.echoed_in(&new.encoded.0).then_some(NotKept::HoldsCredential),
     });
     let max_age = [new.max_age, token_life, not_kept.map(|_| 0)].into_iter().flatten().min();
 
@@ -84,8 +84,8 @@ fn report(cx: &mut Context, cause: NotKept) {
         NotKept::TokenExpired => {
             "the check carried a JWT that has expired; if it is another application's cookie, list your own in accessControl.cookies"
         }
-        NotKept::EchoesCredential => {
-            "it repeats a part of a credential; if that is no secret, move its header from accessControl.requestHeaders to contextHeaders"
+        NotKept::HoldsCredential => {
+            "it holds a token that the service issued, or a part of the caller's credential; if that part is no secret, move its header from accessControl.requestHeaders to contextHeaders"
         }
         NotKept::TooLarge => "it is over 8 KiB",
         NotKept::SetsCookie => "it is a denial that sets a cookie, as the start of a login does",

@@ -229,7 +229,35 @@ async fn a_context_header_may_appear_in_the_target_and_a_credential_may_not() {
         assert_eq!(replies.map(|reply| reply.echo().unit), ["unit-2"; 3]);
         assert_eq!(checks, expected_checks, "{name}: {value}");
     }
-    stack.envoy.until_metric("cache.not_kept.cause.echoes-credential", 2).await;
+    stack.envoy.until_metric("cache.not_kept.cause.holds-credential", 2).await;
+}
+
+#[tokio::test]
+async fn an_allow_that_issues_a_token_serves_its_waiters_and_is_not_cached() {
+    let service = json!({
+        "identityHeaders": ["x-user-id", "authorization", "x-access-token", "x-assertion"],
+        "clientHeaders": ["x-new-token"],
+    });
+    let configuration = config(json!({"accessControl": service}));
+    let stack = launch(configuration, |_| {}, |launch| launch.workers(1)).await;
+    let allow = allow().header("host", stack.name("unit.svc.cluster.local", &stack.units[1]));
+
+    for (name, value, expected_checks) in [
+        ("authorization", "Basic dXNlcjpwYXNz", 2),
+        ("x-access-token", "opaque", 2),
+        ("x-assertion", "eyJhbGciOiJub25lIn0.e30.", 2),
+        ("x-new-token", "opaque", 2),
+        ("x-assertion", "plain", 1),
+    ] {
+        let (call, answer) =
+            (Call::get(format!("/{name}?{expected_checks}")), allow.clone().header(name, value));
+        let (replies, checks) = thrice((&stack.envoy, &stack.service), &call, [&answer; 2]).await;
+        for reply in replies {
+            assert_eq!(reply.echo().header(name).or(reply.header(name)), Some(value));
+        }
+        assert_eq!(checks, expected_checks, "{name}: {value}");
+    }
+    stack.envoy.until_metric("cache.not_kept.cause.holds-credential", 8).await;
 }
 
 #[test]
