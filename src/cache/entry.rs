@@ -51,8 +51,12 @@ impl Entry {
         let life = policy.life(verdict.kind != VerdictKind::Denial);
         let encoded =
             if max_age == Some(0) { EncodedVerdict::default() } else { verdict.encoded.clone() };
-        let (verdict, useful_for) =
-            (CachedVerdict { encoded, ..*verdict }, life.min(max_age.unwrap_or(life)));
+        let useful_for = match (verdict.kind, max_age) {
+            // An allow that it overtook may arrive for this long.
+            (VerdictKind::Denial, Some(0)) => policy.timeout,
+            _ => life.min(max_age.unwrap_or(life)),
+        };
+        let verdict = CachedVerdict { encoded, ..*verdict };
         Self { key, verdict, max_age, useful_for, reused: false, suspect: false, retry_at: 0 }
     }
 
@@ -68,7 +72,7 @@ impl Entry {
             Age::Expired
         } else if age < fresh_for && !self.suspect {
             Age::Fresh
-        } else if age < policy.life(self.allows()) {
+        } else if age < policy.life(self.allows()) && policy.stale_for > 0 {
             Age::Stale
         } else {
             Age::Expired

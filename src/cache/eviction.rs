@@ -44,6 +44,8 @@ pub fn place(entries: &mut Vec<Entry>, ways: usize, new: Entry, now: Millis) -> 
     };
     // Anyone can make anonymous allows, and nothing tells whose they are.
     let may_evict = match (new.verdict.kind, victim.verdict.kind) {
+        // The two entries of one denial must not displace each other.
+        (VerdictKind::Denial, _) if victim.precedence() == new.precedence() => false,
         (VerdictKind::Allow(_), _) | (_, VerdictKind::Denial) => new.is_useful(now),
         _ => false,
     };

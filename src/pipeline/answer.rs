@@ -117,12 +117,15 @@ impl Answer {
         };
         let passed =
             |(name, value)| Some((str::from_utf8(name).ok().filter(is_for_client)?, value));
-        let headers = self.headers.iter().filter_map(passed).collect();
+        let headers: Vec<_> = self.headers.iter().filter_map(passed).collect();
         let body = self.body.get(..MAX_DENY_BODY).unwrap_or(&self.body);
         let unfit = match status {
             _ if self.headers.first("set-cookie").is_some() => Some(NotKept::SetsCookie),
             // The fault may lie in a trace header, which is outside the key.
             400 | 413 | 414 | 431 => Some(NotKept::UnreadableCheck),
+            _ if headers.iter().any(|(name, value)| is_issued(name, value)) => {
+                Some(NotKept::HoldsCredential)
+            }
             _ => None,
         };
         let encoded = EncodedVerdict::new(&Verdict::Deny(Deny { status, headers, body }));

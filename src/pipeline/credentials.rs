@@ -12,15 +12,14 @@ use crate::Millis;
 use crate::http::query::split_pair;
 use crate::http::word_length;
 
-/// A run of token characters this long is taken for a secret, and known by this many last bytes.
-const TAIL: usize = 16;
 const MAX_TAILS: usize = 512;
 
 #[derive(Default)]
 pub struct Credentials {
     /// The earliest `exp` of any JWT among them, as Unix time.
     pub expires: Option<Millis>,
-    tails: Vec<[u8; TAIL]>,
+    /// In order, each as a big-endian number.
+    tails: Vec<u128>,
 }
 
 impl Credentials {
@@ -32,8 +31,11 @@ impl Credentials {
         }
         let mut found = Self::default();
         each_word(input, check, |word, follows_dot| {
-            if found.tails.len() < MAX_TAILS {
-                found.tails.extend(word.last_chunk());
+            // A run of 16 or more token characters is taken for a secret, and known by its last 16.
+            if let Some(tail) = word.last_chunk().map(|tail| u128::from_be_bytes(*tail))
+                && found.tails.len() < MAX_TAILS
+            {
+                found.tails.insert(found.tails.partition_point(|other| *other < tail), tail);
             }
             let expires = claims(word, follows_dot).map(|Claims { exp }| (exp * 1000.0) as Millis);
             found.expires = found.expires.into_iter().chain(expires).min();
@@ -44,15 +46,19 @@ impl Credentials {
     /// Whether an answer repeats one, as a redirect to a login page may. Such an answer must
     /// stay out of shared data. With too many secrets to track, any answer might.
     pub fn echoed_in(&self, answer: &[u8]) -> bool {
-        let occurs = |tail @ [first, ..]: &[u8; TAIL]| {
-            let mut starts = memchr::memchr_iter(*first, answer);
-            starts.any(|at| answer.get(at..).and_then(<[u8]>::first_chunk) == Some(tail))
+        let initial = |tail: &u128| (tail >> 120) as u8;
+        // Tails that start alike are sought together, so no place in the answer is tried twice.
+        let occur = |tails: &[u128]| {
+            let starts = memchr::memchr_iter(tails.first().map_or(0, initial), answer);
+            let mut runs = starts.filter_map(|at| answer.get(at..)?.first_chunk());
+            runs.any(|run| tails.binary_search(&u128::from_be_bytes(*run)).is_ok())
         };
-        self.tails.len() == MAX_TAILS || self.tails.iter().any(occurs)
+        let mut groups = self.tails.chunk_by(|a, b| initial(a) == initial(b));
+        self.tails.len() == MAX_TAILS || groups.any(occur)
     }
 }
 
-/// Whether a header of an allow hands out a credential, by its name or because it is a JWT.
+/// Whether a header of an answer hands out a credential, by its name or because it is a JWT.
 pub fn is_issued(name: &str, value: &[u8]) -> bool {
     let is_jwt = value.strip_prefix(b"Bearer ").unwrap_or(value).starts_with(b"eyJ");
     let is_named = name.ends_with("authorization") || name.ends_with("token") || name == "cookie";

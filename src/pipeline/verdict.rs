@@ -155,8 +155,13 @@ impl Failure {
 
 impl NewVerdict {
     /// Whether it holds for other requests that would make the same check.
-    pub fn is_shareable(&self) -> bool {
-        !matches!(self.unfit, Some(NotKept::SetsCookie | NotKept::UnreadableCheck))
+    pub fn is_shareable(&self, has_credential: bool) -> bool {
+        match self.unfit {
+            Some(NotKept::SetsCookie | NotKept::UnreadableCheck) => false,
+            // Without a credential, the same check may be a stranger's.
+            Some(NotKept::HoldsCredential) => has_credential,
+            _ => true,
+        }
     }
 }
 

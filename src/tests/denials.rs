@@ -124,3 +124,18 @@ fn a_denial_that_sets_a_cookie_still_ends_the_stale_allow_for_its_check() {
     sim.service_says(status(500));
     assert_eq!(sim.ask(get("/once-public")), UNAVAILABLE);
 }
+
+#[wasm_bindgen_test(unsupported = test)]
+fn a_denial_stops_an_allow_that_it_overtook_even_with_one_place_in_the_cache() {
+    let rule = json!({"name": "jupyter", "match": {"path": {"template": "/{uid}/**"}}, "cacheBy": ["uid"]});
+    let mut sim = Sim::new(json!({"rules": [rule], "cache": {"entries": 1}}));
+    let own = |path| get(path).with("authorization", "Bearer mine");
+    sim.service_hangs();
+    sim.start(own("/7/lab"));
+    sim.advance(10);
+    sim.start(own("/7/tree").on(1));
+    sim.answer(1, &status(403));
+    sim.answer(0, &allow());
+    sim.service_says(status(403));
+    assert_eq!(sim.ask(own("/7/lab")), DENIED);
+}

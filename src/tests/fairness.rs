@@ -1,7 +1,9 @@
 //! One client fills what it can, and the others are still served.
 
 use super::sim::*;
-use crate::worker::admission::{MAX_CHECKS, MAX_COLLECTING, MAX_HELD_BYTES, MAX_WAITERS};
+use crate::worker::admission::{
+    MAX_CHECKS, MAX_COLLECTING, MAX_HELD_BYTES, MAX_RECHECKS, MAX_WAITERS,
+};
 
 const FLOODER: u8 = 66;
 
@@ -76,6 +78,21 @@ fn checks_that_their_senders_left_still_count_against_them() {
     }
     assert!(sim.checks() < MAX_CHECKS * 3 / 4, "{}", sim.checks());
     assert_eq!(sim.ask(from("user").via(1, 1)), Forwarded);
+}
+
+#[wasm_bindgen_test(unsupported = test)]
+fn rechecks_that_their_streams_left_still_count_against_them() {
+    let mut sim = site(json!({"timeout": "1m", "allowFor": "0s", "recheckEvery": "1s"}));
+    sim.service_hangs();
+    for round in 0..5 {
+        let before = sim.checks();
+        let open = |n| sim.start(get(&format!("/{round}/{n}")).via(FLOODER, n));
+        let streams: Vec<_> = (0..500).map(open).collect();
+        (before..sim.checks()).for_each(|check| sim.answer(check, &allow()));
+        sim.advance(2000);
+        streams.into_iter().for_each(|id| sim.leave(id));
+    }
+    assert!((500..MAX_RECHECKS).contains(&(sim.checks() - 2500)), "{}", sim.checks());
 }
 
 #[wasm_bindgen_test(unsupported = test)]

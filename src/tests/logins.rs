@@ -265,6 +265,7 @@ fn each_verdict_that_is_not_kept_is_counted_and_warned_of_once() {
         ("token-expired", allow(), jwt(0)),
         ("holds-credential", allow().and("x-user-name", &token[1..]), token.clone()),
         ("holds-credential", allow().and("x-user-name", jwt(90_000)), "opaque".into()),
+        ("holds-credential", status(401).and("x-csrf-token", "fresh"), "opaque".into()),
         ("too-large", allow().and("x-user-name", vec![b'n'; 9000]), token.clone()),
         ("unreadable-check", status(400), token.clone()),
         ("no-identity", status(200), token.clone()),
@@ -297,4 +298,29 @@ fn a_cookie_that_no_check_carries_has_no_effect() {
     sim.advance(60_000);
     sim.ask(from("a"));
     assert_eq!((sim.metric("cache.hits"), sim.proxy.log.len()), (1, 0));
+}
+
+#[wasm_bindgen_test(unsupported = test)]
+fn a_token_is_issued_to_each_stranger_but_once_to_one_credential() {
+    for says in [allow(), status(401)] {
+        for (cookie, checks) in [("theme=dark", 3), ("session=mine", 1)] {
+            let mut sim = site(json!({"cookies": ["session"], "clientHeaders": ["x-guest-token"]}));
+            sim.service_says(says.clone().and("x-guest-token", "fresh"));
+            (0..3).for_each(|_| _ = sim.start(get("/").with("cookie", cookie)));
+            sim.advance(200);
+            assert_eq!((sim.checks(), sim.count(Held)), (checks, 0));
+        }
+    }
+}
+
+#[wasm_bindgen_test(unsupported = test)]
+fn an_echo_is_found_among_many_secrets_that_start_alike() {
+    let secret = |n: usize| format!("{}aaaaaaaaaaaa{:03}", ["a", "b", "_"][n % 3], n * 7 % 500);
+    let secrets = (0..500).map(secret).collect::<Vec<_>>().join(" ");
+    for (echoed, checks) in [(secret(0), 2), (secret(250), 2), (secret(499), 2), ("b".into(), 1)] {
+        let mut sim = Sim::new(json!({}));
+        sim.service_says(status(302).and("location", format!("/{}{echoed}", "a".repeat(7000))));
+        (0..2).for_each(|_| _ = sim.ask(from(&secrets)));
+        assert_eq!(sim.checks(), checks, "{echoed}");
+    }
 }

@@ -165,3 +165,11 @@ fn a_strangers_500s_do_not_make_one_failed_check_an_outage() {
     sim.service_says(status(403));
     assert_eq!(sim.ask(from("known")), DENIED);
 }
+
+#[wasm_bindgen_test(unsupported = test)]
+fn an_unreachable_unit_brings_no_stale_use_to_a_policy_without_it() {
+    let mut sim = Sim::new(json!({}));
+    sim.ask(Client { unit_unreachable: true, ..get("/") });
+    sim.service_says(status(500));
+    assert_eq!(sim.ask(get("/")), UNAVAILABLE);
+}

@@ -20,15 +20,15 @@ pub struct InFlight {
     pub snapshot: SlotSnapshot,
     pub rule: Rc<Rule>,
     pub policy: Policy,
-    /// An open stream started it.
-    pub is_recheck: bool,
+    /// The permit of the open stream that started it, which stays taken if that stream ends.
+    pub recheck: Option<Rc<Permit>>,
     pub sent_at: Millis,
     pub times_out_at: Millis,
     /// One of its waiters has no further try.
     pub is_retry: bool,
     pub credentials: Credentials,
     pub waiters: Vec<StreamId>,
-    /// A recheck has none, as its stream holds one.
+    /// A recheck has none.
     pub _place: Option<Permit>,
 }
 

@@ -51,9 +51,9 @@ pub fn admit<'s>(
     let mut due: Vec<_> = streams.filter_map(due).collect();
     due.sort_unstable_by_key(|(at, _)| *at);
     let admit = |(_, stream): (_, &'s mut Box<Stream>)| {
-        let _place = stream.take(proxy, pool, 1).ok()?;
+        let place = stream.take(proxy, pool, 1).ok()?.into();
         let State::Open(open) = &mut stream.state else { return None };
-        open.recheck = Recheck::UnderWay { wait: None, _place };
+        open.recheck = Recheck::UnderWay { wait: None, place };
         Some(&**stream)
     };
     due.into_iter().filter_map(admit).collect()

@@ -30,7 +30,7 @@ pub fn store(
     check: InFlight,
     new: NewVerdict,
 ) -> CachedVerdict {
-    let InFlight { snapshot, policy, sent_at, credentials, is_recheck, .. } = check;
+    let InFlight { snapshot, policy, sent_at, credentials, recheck, .. } = check;
     let (keys, is_denial) = (snapshot.keys, new.kind == VerdictKind::Denial);
     // An expired token stays denied, and its tab redials for ever: that denial is worth keeping.
     let token_life = credentials.expires.filter(|_| !is_denial).map(|expires| {
@@ -38,7 +38,7 @@ pub fn store(
     });
     let not_kept = new.unfit.or_else(|| match () {
         // Kept, it would hide from the client's own requests that the session needs renewing.
-        () if is_recheck
+        () if recheck.is_some()
             && !new.cookies.is_empty()
             && cx.config.access_control.carries_cookies() =>
         {

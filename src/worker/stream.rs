@@ -2,6 +2,7 @@
 
 use std::cell::OnceCell;
 use std::net::SocketAddr;
+use std::rc::Rc;
 
 use super::admission::{Caller, Permit, Pool};
 use super::proxy::{CheckId, Proxy, StreamId};
@@ -97,7 +98,7 @@ pub enum Recheck {
     /// It has a `wait` once it has a check.
     UnderWay {
         wait: Option<Wait>,
-        _place: Permit,
+        place: Rc<Permit>,
     },
 }
 
@@ -137,6 +138,15 @@ impl Stream {
         match &self.state {
             State::Waiting { wait, .. } => Some(*wait),
             State::Open(Open { recheck: Recheck::UnderWay { wait, .. }, .. }) => *wait,
+            _ => None,
+        }
+    }
+
+    pub fn recheck_place(&self) -> Option<Rc<Permit>> {
+        match &self.state {
+            State::Open(Open { recheck: Recheck::UnderWay { place, .. }, .. }) => {
+                Some(Rc::clone(place))
+            }
             _ => None,
         }
     }

@@ -44,10 +44,12 @@ impl CheckResult {
         let (attempt, is_anothers) = (wait.attempt, self.whole != plan.keys.whole);
         let anew = |sharing| Some(Attempt { sharing, ..Attempt::first(plan, now) });
         match &self.outcome {
-            Ok(verdict) if verdict.kind != VerdictKind::Denial || !wait.shared => None,
-            // A denial answers only the check that it was given for.
+            Ok(_) if !wait.shared => None,
             Ok(_) if !self.shareable => anew(Sharing::Alone),
-            Ok(_) if is_anothers => anew(Sharing::SameCheck),
+            // A denial answers only the check that it was given for.
+            Ok(verdict) if verdict.kind == VerdictKind::Denial && is_anothers => {
+                anew(Sharing::SameCheck)
+            }
             Ok(_) => None,
             // Another request may have a path that makes the service fail. In an outage, though,
             // everyone's check fails, and no one should wait for that twice.
@@ -103,7 +105,7 @@ impl Verdicts {
                 shared_by,
                 snapshot,
                 rule: Rc::clone(&plan.rule),
-                is_recheck: stream.is_open(),
+                recheck: stream.recheck_place(),
                 policy,
                 sent_at,
                 times_out_at,
@@ -132,7 +134,8 @@ impl Verdicts {
             Some(Ok(verdict)) => {
                 cx.metrics.time_check(cx.proxy, cx.now.saturating_sub(check.sent_at));
                 self.health.record_answer(cx);
-                let (shareable, cookies) = (verdict.is_shareable(), verdict.cookies.clone());
+                let (shareable, cookies) =
+                    (verdict.is_shareable(keys.has_credential), verdict.cookies.clone());
                 (
                     Ok(retention::store(cx, &self.cache, &mut self.wall_clock, check, verdict)),
                     shareable,
