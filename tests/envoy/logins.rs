@@ -233,7 +233,7 @@ async fn a_context_header_may_appear_in_the_target_and_a_credential_may_not() {
 }
 
 #[tokio::test]
-async fn an_allow_that_issues_a_token_serves_its_waiters_and_is_not_cached() {
+async fn an_allow_that_issues_a_token_serves_its_own_callers_waiters_and_is_not_cached() {
     let service = json!({
         "identityHeaders": ["x-user-id", "authorization", "x-access-token", "x-assertion"],
         "clientHeaders": ["x-new-token"],
@@ -250,7 +250,7 @@ async fn an_allow_that_issues_a_token_serves_its_waiters_and_is_not_cached() {
         ("x-assertion", "plain", 1),
     ] {
         let (call, answer) =
-            (Call::get(format!("/{name}?{expected_checks}")), allow.clone().header(name, value));
+            (get(1, format!("/{name}?{expected_checks}")), allow.clone().header(name, value));
         let (replies, checks) = thrice((&stack.envoy, &stack.service), &call, [&answer; 2]).await;
         for reply in replies {
             assert_eq!(reply.echo().header(name).or(reply.header(name)), Some(value));
@@ -258,6 +258,12 @@ async fn an_allow_that_issues_a_token_serves_its_waiters_and_is_not_cached() {
         assert_eq!(checks, expected_checks, "{name}: {value}");
     }
     stack.envoy.until_metric("cache.not_kept.cause.holds-credential", 8).await;
+
+    // Callers with no credential may be strangers to each other.
+    let [first, later] = ["a", "b"].map(|token| allow.clone().header("x-new-token", token));
+    let anonymous = Call::get("/");
+    let (replies, _) = thrice((&stack.envoy, &stack.service), &anonymous, [&first, &later]).await;
+    assert_eq!(replies.each_ref().map(|it| it.header("x-new-token").unwrap()), ["a", "b", "b"]);
 }
 
 #[test]
