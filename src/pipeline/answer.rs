@@ -22,7 +22,7 @@ pub const MAX_DENY_BODY: usize = 256 << 10;
 const NOT_FOR_THE_CLIENT: [&str; 5] =
     ["keep-alive", "proxy-connection", "trailer", "proxy-authenticate", REASON_HEADER];
 
-/// What came back from a check. It has no headers if the connection broke.
+/// What came back from a check.
 #[derive(Default)]
 pub struct Answer {
     pub headers: Headers,
@@ -46,6 +46,11 @@ impl Answer {
             504 if !from_service() => Err(Failure::Timeout),
             _ => Err(Failure::BadStatus),
         }
+    }
+
+    /// Envoy ended the check with no response, not even one of its own making.
+    pub fn is_reset(&self) -> bool {
+        self.headers.iter().next().is_none()
     }
 
     /// When a service that is busy asks to be tried again: seconds, or a date.

@@ -112,6 +112,16 @@ fn a_check_whose_connection_breaks_is_tried_once_more_within_its_timeout() {
 }
 
 #[wasm_bindgen_test(unsupported = test)]
+fn a_check_that_envoy_resets_is_retried_a_millisecond_later() {
+    let mut sim = Sim::new(json!({}));
+    let id = sim.start(get("/"));
+    sim.answer(0, &ServiceAnswer::default());
+    assert_eq!((sim.checks(), sim.outcome(id)), (1, Held));
+    sim.advance(1);
+    assert_eq!((sim.checks(), sim.outcome(id)), (2, Forwarded));
+}
+
+#[wasm_bindgen_test(unsupported = test)]
 fn one_callers_failing_check_does_not_put_others_on_stale_allows() {
     let mut sim = with_a_stale_caller();
     sim.service_says(status(500));

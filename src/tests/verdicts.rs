@@ -90,7 +90,9 @@ fn each_failure_is_counted_by_cause_and_none_is_cached() {
     ];
     for (says, cause, count) in failures {
         sim.service_says(says);
-        assert_eq!(sim.ask(get("/")), UNAVAILABLE);
+        let id = sim.open(get("/"));
+        sim.advance(2);
+        assert_eq!(sim.outcome(id), UNAVAILABLE);
         assert_eq!(values(&sim.last().response_headers, "retry-after"), ["1"]);
         assert_eq!(sim.metric(&format!("checks.failed.cause.{cause}")), count);
     }

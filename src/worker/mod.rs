@@ -177,7 +177,12 @@ impl Worker {
     pub fn on_answer(&mut self, proxy: &mut dyn Proxy, check: CheckId, answer: &Answer) {
         let now = proxy.now();
         self.finish_check(proxy, now, check, Some(answer));
-        self.run_jobs(proxy, now);
+        // Envoy resets a check when it replaces the service's cluster, and the new cluster has no
+        // hosts until this callback is over. So the retry waits for the next tick.
+        if !answer.is_reset() {
+            self.run_jobs(proxy, now);
+        }
+        self.pace_ticks(proxy);
     }
 
     pub fn on_tick(&mut self, proxy: &mut dyn Proxy) {
@@ -187,6 +192,7 @@ impl Worker {
             self.sweep(proxy, now);
         }
         self.run_jobs(proxy, now);
+        self.pace_ticks(proxy);
     }
 
     /// The configuration is no longer in use, but its metrics are shared with the next one.
@@ -284,6 +290,9 @@ impl Worker {
                 proxy.resume(id);
             }
         }
+    }
+
+    fn pace_ticks(&mut self, proxy: &mut dyn Proxy) {
         if self.jobs.is_empty() == self.is_hurried {
             self.is_hurried = !self.is_hurried;
             proxy.tick_every(if self.is_hurried { 1 } else { self.tick });

@@ -1,4 +1,8 @@
-//! A service whose cluster comes later, over CDS.
+//! A service whose cluster comes, changes and goes over CDS.
+
+use std::time::Duration;
+
+use tokio::task::JoinSet;
 
 use crate::harness::*;
 
@@ -80,4 +84,45 @@ async fn correcting_the_clusters_name_ends_the_alarm_about_the_old_one() {
 
     stack.eventually(&statistics(1, 1), ALLOWED).await;
     stack.envoy.until_stat(gauge, 0).await;
+}
+
+/// User 1, who has a stale allow, and user 2, who is unknown, each wait for a check.
+async fn start_with_checks_in_flight() -> (Stack, JoinSet<Reply>) {
+    let stack = start_dynamic(json!({"defaults": {"allowFor": "100ms", "staleFor": "10m"}})).await;
+    stack.eventually(&statistics(1, 1), ALLOWED).await;
+    tokio::time::sleep(Duration::from_millis(150)).await;
+    stack.service.hold();
+    let before = stack.service.checks();
+    let replies = stack.burst([statistics(1, 1), statistics(2, 2)]).await;
+    stack.until_checks(before + 2).await;
+    (stack, replies)
+}
+
+async fn statuses(replies: JoinSet<Reply>) -> Vec<u16> {
+    let mut statuses: Vec<_> = replies.join_all().await.iter().map(|it| it.status).collect();
+    statuses.sort();
+    statuses
+}
+
+#[tokio::test]
+async fn envoy_survives_the_removal_of_a_cluster_with_checks_in_flight() {
+    let (mut stack, replies) = start_with_checks_in_flight().await;
+
+    let without = stack.bootstrap.clusters()[1..].to_vec();
+    assert!(stack.envoy.set_clusters(&without).await);
+
+    assert_eq!(statuses(replies).await, [200, 503]);
+    stack.envoy.until_metric("checks.failed.cause.no-cluster", 2).await;
+}
+
+#[tokio::test]
+async fn checks_in_flight_are_sent_again_when_their_cluster_is_replaced() {
+    let (mut stack, replies) = start_with_checks_in_flight().await;
+
+    stack.bootstrap.cluster("access-control")["connect_timeout"] = json!("49s");
+    assert!(stack.envoy.set_clusters(&stack.bootstrap.clone().clusters()[..]).await);
+    stack.envoy.until_metric("checks.retried", 2).await;
+    stack.service.release();
+
+    assert_eq!(statuses(replies).await, [200, 200]);
 }
