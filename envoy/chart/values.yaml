@@ -78,6 +78,8 @@ texera:
 extraTargets: []
 
 # The BackendTrafficPolicy for units. Any field of its spec but the target can be added.
+# Before Envoy Gateway 1.9, changing this, `tls` or `route.annotations` on a route that has requests can crash the
+# proxies: see "Changes that can crash a proxy" in docs/envoy-gateway.md.
 traffic:
   timeout:
     tcp:

@@ -1,5 +1,6 @@
-//! A service whose cluster comes, changes and goes over CDS.
+//! Clusters that come, change and go over CDS.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::task::JoinSet;
@@ -125,4 +126,29 @@ async fn checks_in_flight_are_sent_again_when_their_cluster_is_replaced() {
     stack.service.release();
 
     assert_eq!(statuses(replies).await, [200, 200]);
+}
+
+#[tokio::test]
+async fn the_units_cluster_can_change_under_open_sockets_and_from_envoy_1_39_under_requests() {
+    let as_under_envoy_gateway = Standalone::without_resolving_filters;
+    let mut stack = launch(config(json!({})), as_under_envoy_gateway, Launch::dynamic).await;
+    let mut socket = stack.socket(&workflow_socket(1, 1)).await;
+    // They would crash an older Envoy, with or without the filter.
+    let in_flight = if stack.envoy.version().await >= (1, 39) { 64 } else { 0 };
+    let connection = Arc::new(Connection::http2(stack.addr()).await);
+    let mut clients = JoinSet::new();
+    for _ in 0..in_flight {
+        let connection = connection.clone();
+        clients.spawn(async move { while connection.try_send(&statistics(1, 1)).await.is_ok() {} });
+    }
+
+    for round in 1..=30 {
+        stack.bootstrap.cluster("units")["connect_timeout"] = json!(format!("{}s", 50 + round));
+        let mut clusters = stack.bootstrap.clusters().clone();
+        clusters.retain(|cluster| cluster["name"] != "units" || round % 3 != 1);
+        assert!(stack.envoy.set_clusters(&clusters).await);
+    }
+
+    assert!(socket.is_open().await);
+    assert_eq!(clients.try_join_next().map(drop), None, "no client lost its connection");
 }

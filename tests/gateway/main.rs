@@ -2,6 +2,7 @@
 //!
 //! `$ENVOY_GATEWAY` chooses the version. [`harness`] says what is real and what stands in.
 
+mod clusters;
 mod failures;
 mod first_install;
 mod floods;

@@ -1,6 +1,8 @@
 //! The commands of docs/texera.md, in order, under traffic on two proxies.
 
-use crate::harness::{Plan, Site, Tally, Traffic, chart, manual};
+use crate::harness::{
+    Plan, Site, Tally, Traffic, Version, chart, manual, served_by_cu_router, version,
+};
 
 /// The time that Envoy takes to compile the module seems to count against it, so a busy machine needs this much.
 const DRAIN: u32 = 30;
@@ -75,21 +77,26 @@ async fn texera_moves_over_changes_and_moves_back_at_the_cost_that_the_manual_gi
     chart::check(&site.objects().await);
 
     let back = commands("Move back");
-    assert!(step(&site, "Return to the trial", &back[0]).await.by_ext_authz > 0);
+    assert!(step(&site, "Hand the requests back", &back[0]).await.by_ext_authz > 0);
     assert_eq!(step(&site, "Uninstall after that", &back[1]).await.by_cu_router, 0);
     assert!(!site.objects().await.contains("cu-router"));
 }
 
 #[tokio::test]
-async fn an_uninstall_in_a_hurry_costs_only_a_moment_of_errors() {
+async fn a_direct_uninstall_hands_the_paths_back_and_on_1_9_costs_only_a_moment_of_errors() {
     let site = Site::start(Plan { drain_seconds: DRAIN, ..Plan::default() }).await;
     site.deploy(&["downloads.enabled=true"]).await;
-    let traffic = Traffic::start(&site).await;
+    // Requests could crash an older proxy, as the manual says.
+    let traffic = if version() == Version::V1_9 { Some(Traffic::start(&site).await) } else { None };
 
     site.shell(&commands("Move back")[1]).await.unwrap();
 
-    let seen = traffic.finish(&site).await.everyone;
-    eprintln!("{seen:?}");
-    assert!(seen.errors.keys().all(|status| [403, 500, 503].contains(status)));
-    assert!(seen.by_cu_router > 0 && seen.by_ext_authz > 0);
+    site.settle().await;
+    assert!(!served_by_cu_router(&site.send(&site.statistics()).await.echo()));
+    if let Some(traffic) = traffic {
+        let seen = traffic.finish(&site).await.everyone;
+        eprintln!("{seen:?}");
+        assert!(seen.errors.keys().all(|status| [403, 500, 503].contains(status)));
+        assert!(seen.by_cu_router > 0);
+    }
 }

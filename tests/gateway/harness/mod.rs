@@ -8,6 +8,7 @@
 
 pub mod chart;
 mod cluster;
+mod clusters;
 mod controller;
 mod operate;
 mod programs;
@@ -22,6 +23,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
+pub use clusters::ForwardProxyClusters;
 pub use programs::{Version, version};
 pub use proxy::Proxy;
 pub use site::{Plan, STATISTICS, Site, served_by_cu_router};

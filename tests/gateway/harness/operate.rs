@@ -51,10 +51,14 @@ impl Site {
 
     /// Merges the manual's values under this heading into `values.yaml`.
     pub fn edit_values(&self, heading: &str) {
+        self.merge_values(&manual::blocks("texera.md", heading, "yaml")[0]);
+    }
+
+    pub fn merge_values(&self, yaml: &str) {
         let path = self.dir.join("values.yaml");
         let parse = |text: &str| serde_saphyr::from_str::<Value>(text).unwrap();
         let mut values = parse(&fs::read_to_string(&path).unwrap());
-        json_patch::merge(&mut values, &parse(&manual::blocks("texera.md", heading, "yaml")[0]));
+        json_patch::merge(&mut values, &parse(yaml));
         // A line for each key, as the manual's `sed` expects.
         let lines = values.as_object().unwrap().iter().map(|(key, it)| format!("{key}: {it}\n"));
         fs::write(path, lines.collect::<String>()).unwrap();

@@ -116,7 +116,9 @@ impl Drop for Daemon {
             };
             let lines: Vec<_> = log.lines().filter(alarming).collect();
             eprintln!("From {:?}:", self.log);
-            for line in &lines[lines.len().saturating_sub(5)..] {
+            // A crash's first line names the signal, and its backtrace follows.
+            let crash = lines.iter().position(|line| line.contains("[critical][backtrace]"));
+            for line in &lines[crash.unwrap_or(lines.len().saturating_sub(5))..] {
                 eprintln!("  {line:.400}");
             }
         }

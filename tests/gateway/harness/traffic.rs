@@ -9,7 +9,7 @@ use std::time::Duration;
 use testbed::{Call, Echo, Socket, User, pod_name};
 use tokio::task::JoinSet;
 
-use super::{Site, served_by_cu_router};
+use super::{ForwardProxyClusters, Site, Version, served_by_cu_router, version};
 
 /// What one kind of user saw of their requests and handshakes.
 #[derive(Debug, Default)]
@@ -34,6 +34,7 @@ pub struct Traffic {
     stopping: Arc<AtomicBool>,
     clients: JoinSet<()>,
     sockets: Vec<Socket>,
+    clusters: ForwardProxyClusters,
 }
 
 impl Traffic {
@@ -44,6 +45,7 @@ impl Traffic {
             stopping: Arc::default(),
             clients: JoinSet::new(),
             sockets: Vec::new(),
+            clusters: ForwardProxyClusters::of(site).await,
         };
         for (index, proxy) in site.proxies.iter().enumerate() {
             let secure = site.plan.certificate && index == 0;
@@ -67,8 +69,8 @@ impl Traffic {
         traffic
     }
 
-    /// Goes on until the site has settled and drained. No proxy may have died, and no unauthorized
-    /// request may have reached a unit.
+    /// Goes on until the site has settled and drained. No proxy may have died or been at risk of it,
+    /// and no unauthorized request may have reached a unit.
     pub async fn finish(mut self, site: &Site) -> Report {
         site.settle().await;
         site.drained().await;
@@ -77,6 +79,12 @@ impl Traffic {
         assert_eq!(site.units[1].requests(), 0);
 
         let mut report = std::mem::take(&mut *self.report.lock().unwrap());
+        // Envoy before 1.39 can crash on this, but seldom does under so little traffic.
+        let by_cu_router = report.everyone.by_cu_router + report.trial.by_cu_router;
+        for cluster in self.clusters.disturbed(site).await {
+            let was_idle = cluster.contains("/cu-router/") && by_cu_router == 0;
+            assert!(was_idle || version() == Version::V1_9, "{cluster} changed under requests");
+        }
         for socket in &mut self.sockets {
             report.dropped_sockets += usize::from(!socket.is_open().await);
         }
