@@ -1,20 +1,20 @@
-//! Warnings about rules and outbounds. Each is certain where it is given; none claims to find every case.
+//! Warnings about rules and outbounds. Each is certain unless it says "may"; none claims to find every case.
 
 use super::reach;
 use crate::config::error::{ConfigError, Step};
 use crate::model::Config;
 use crate::model::outbound::Destination;
 use crate::model::pattern::{MatchTemplate, Pattern};
-use crate::model::regex::Budget;
+use crate::model::regex::{BUDGET, Budget, FREE_BYTES, MATCH_COST};
 use crate::model::rule::{Matcher, Rule};
 use crate::model::tags::{TagId, TagSource};
 
 /// `outbounds` has their names in the order of the file.
 pub fn warnings(config: &Config, outbounds: &[String]) -> Vec<ConfigError> {
-    let mut warnings = Vec::new();
+    let (mut warnings, mut regex_work) = (Vec::new(), 0);
     for rule in &config.rules {
         let found = [never_matches, unchecked_address, unselected].map(|lint| lint(config, rule));
-        for (problem, hint) in found.into_iter().flatten() {
+        for (problem, hint) in found.into_iter().chain([slow(rule, &mut regex_work)]).flatten() {
             let path = vec![Step::Field("rules".into()), Step::Index(rule.index)];
             warnings.push(ConfigError { path, problem, hint: hint.into() });
         }
@@ -56,6 +56,26 @@ fn never_matches(config: &Config, rule: &Rule) -> Found {
         );
     }
     None
+}
+
+/// The budget never refuses a short request, so only the operator can bound what one costs.
+/// `work` adds up over the rules, and the first rule that takes it past the budget is named.
+fn slow(rule: &Rule, work: &mut usize) -> Found {
+    let Matcher { host, path, headers, query, .. } = &rule.matcher;
+    let was_within = *work <= BUDGET;
+    for pattern in [host, path].into_iter().chain(headers.iter().chain(query).map(|it| &it.1)) {
+        if let Some(Pattern::Regex(whole)) = pattern {
+            *work = work.saturating_add(whole.regex.weight * MATCH_COST * FREE_BYTES);
+        }
+    }
+    let problem = format!(
+        "the regexes up to rule `{}` are so many or so large that one short request may stall a worker",
+        rule.name
+    );
+    (was_within && *work > BUDGET).then_some((
+        problem,
+        "use templates for some, or write (?:...) for groups that are no tags",
+    ))
 }
 
 fn contradicts(matches: &[(String, Option<Pattern>)]) -> bool {

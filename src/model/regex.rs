@@ -3,13 +3,13 @@
 use crate::http::refusal::{Reason, Result};
 
 /// The work that regexes may do for one request, in units of about a nanosecond.
-const BUDGET: usize = 13_000_000;
+pub const BUDGET: usize = 13_000_000;
 /// For each byte that a regex of weight 1 reads.
-const MATCH_COST: usize = 200;
+pub const MATCH_COST: usize = 200;
 /// For each byte that is searched for a regex's literal text.
 pub const SEARCH_COST: usize = 1;
 /// Costs nothing, so that no number of rules can make an ordinary request too long.
-const FREE_BYTES: usize = 256;
+pub const FREE_BYTES: usize = 256;
 
 pub struct Regex {
     pub compiled: regex_lite::Regex,

@@ -104,3 +104,17 @@ outbounds: [{{name: o, selector: {{i: '*'}}, {outbound}}}]"
         assert!(is_refused(entry, refused), "{entry} and {refused}");
     }
 }
+
+#[test]
+fn regexes_that_a_short_request_could_make_slow_are_warned_of_once() {
+    let rules = |count, middle: &str| {
+        let rule =
+            |n| format!("- {{name: r{n}, match: {{path: {{regex: '/api/{middle}/s{n}'}}}}}}\n");
+        warnings(&format!("rules:\n{}", (0..count).map(rule).collect::<String>()))
+    };
+    let stalls = |output: String| output.matches("may stall a worker").count();
+
+    assert_eq!(stalls(rules(100, "(?<cuid>[^/]+)")), 0);
+    assert_eq!(stalls(rules(1000, "(?<cuid>[^/]+)")), 1);
+    assert_eq!(stalls(rules(100, &"(a*)".repeat(100))), 1);
+}
