@@ -37,6 +37,7 @@ route:
   # Gateway API header matches that a request must also meet, to try cu-router before everyone gets it.
   headers: []
   # gateway.envoyproxy.io/cu-router-policy names the route's policy, with config.routePolicies.
+  # Before you change it on a running release, read "Changes that can crash a proxy" in docs/envoy-gateway.md.
   annotations: {}
 
 shadow:
@@ -78,8 +79,7 @@ texera:
 extraTargets: []
 
 # The BackendTrafficPolicy for units. Any field of its spec but the target can be added.
-# Before Envoy Gateway 1.9, changing this, `tls` or `route.annotations` on a route that has requests can crash the
-# proxies: see "Changes that can crash a proxy" in docs/envoy-gateway.md.
+# Before you change it on a running release, read "Changes that can crash a proxy" in docs/envoy-gateway.md.
 traffic:
   timeout:
     tcp:
@@ -104,6 +104,7 @@ traffic:
     interval: 10s
     probes: 3
 
+# Before you change it on a running release, read "Changes that can crash a proxy" in docs/envoy-gateway.md.
 tls:
   # Reach units recorded as https:// or wss://. Off: they get 502 tls-unavailable.
   enabled: false

@@ -9,6 +9,7 @@ mod floods;
 mod harness;
 mod installing;
 mod locks;
+mod logs;
 mod moving;
 mod operating;
 mod options;

@@ -1,0 +1,64 @@
+//! The manual's access log, and the runbooks that read it.
+
+use serde_json::Value;
+use testbed::envoy::Standalone;
+use testbed::{Call, Socket, User, pod_name, yaml};
+
+use crate::harness::{Plan, Site, eventually, manual};
+
+/// Waits for a line that has all these words.
+async fn until_logged(site: &Site, words: &[&str]) {
+    let has_all = |line: &str| words.iter().all(|word| line.split(' ').any(|it| it == *word));
+    eventually(&format!("{words:?} is logged"), async || {
+        site.proxies[0].log().lines().any(has_all)
+    })
+    .await;
+}
+
+#[test]
+fn the_format_is_that_of_the_standalone_file() {
+    let patch = yaml("envoy/gateway/access-log.yaml");
+    let mut standalone = Standalone(yaml("envoy/standalone.yaml"));
+    let format: &Value = &standalone.manager()["access_log"][0]["typed_config"]["log_format"];
+
+    assert_eq!(
+        patch["spec"]["telemetry"]["accessLog"]["settings"][0]["format"]["text"],
+        format["text_format_source"]["inline_string"]
+    );
+}
+
+#[tokio::test]
+async fn the_log_names_who_was_refused_a_unit_that_moved_and_a_blocked_target_but_no_token() {
+    // No drain ends during this test, so a socket that closes was closed by the filter.
+    let site = Site::start(Plan { drain_seconds: 3600, ..Plan::default() }).await;
+    site.shell(&manual::blocks("envoy-gateway.md", "The access log", "sh")[0]).await.unwrap();
+    site.deploy(&[]).await;
+
+    let stranger = User::new(3).token();
+    let refused = Call::get(format!("/api/pve/pves?cuid=1&access-token={stranger}"));
+    assert_eq!(site.send(&refused).await.status, 403);
+    until_logged(&site, &["status=403", "reason=denied", "tags=cuid:1", "unverified_sub=user-3"])
+        .await;
+
+    let old = format!("{}:8085", pod_name(1));
+    assert_eq!(site.send(&site.statistics()).await.echo().unit, "unit-1");
+    until_logged(&site, &["status=200", "user=1", &format!("target={old}")]).await;
+
+    site.units[0].stop().await;
+    site.service.set_uri(1, format!("{}:8085", pod_name(2)));
+    eventually("the unit is found", async || site.send(&site.statistics()).await.status == 200)
+        .await;
+    until_logged(&site, &["status=503", "reason=unit-unreachable", &format!("target={old}")]).await;
+
+    let mut socket = Socket::open(site.http(), &site.workflow_socket()).await.unwrap();
+    site.deploy(&[&format!(r#"config.block=[{{"target":"{}"}}]"#, pod_name(2))]).await;
+    socket.closed().await;
+    assert_eq!(site.send(&site.statistics()).await.outcome(), (403, "blocked"));
+    until_logged(&site, &["reason=closed-blocked", "user=1"]).await;
+    until_logged(&site, &["reason=blocked", "user=1"]).await;
+
+    let log = site.proxies[0].log();
+    assert!(
+        log.contains(" client=198.19.") && !log.contains(&site.token) && !log.contains(&stranger)
+    );
+}
