@@ -99,6 +99,15 @@ fn it_arrives_even_if_the_filter_then_refuses() {
 }
 
 #[wasm_bindgen_test(unsupported = test)]
+fn a_renewed_cookie_that_is_not_passed_on_is_warned_of_once() {
+    let mut sim = site(json!({"cookies": ["session"]}));
+    sim.service_says(allow_user("1").and("set-cookie", "session=new"));
+    assert_eq!([sim.ask(session("a")), sim.ask(session("b"))], [Forwarded; 2]);
+    assert!(to_client(&sim, 0, "set-cookie").is_empty());
+    assert!(matches!(&sim.proxy.log[..], [line] if line.contains("accessControl.clientHeaders")));
+}
+
+#[wasm_bindgen_test(unsupported = test)]
 fn a_socket_follows_a_session_that_its_own_checks_rotate() {
     let mut sim = site(json!({"cookies": ["session"], "clientHeaders": ["set-cookie"]}));
     let current = std::cell::Cell::new(0);

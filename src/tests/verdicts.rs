@@ -133,3 +133,20 @@ fn two_recorded_uris_are_none() {
     sim.service_says(allow().and("host", "other.test"));
     assert_eq!(sim.ask(get("/")), Answered(502, "bad-target"));
 }
+
+#[wasm_bindgen_test(unsupported = test)]
+fn a_verdict_that_the_policy_does_not_keep_is_counted_without_a_warning() {
+    let mut sim = Sim::with_defaults(json!({"allowFor": "0s"}));
+    assert_eq!([sim.ask(from("a")), sim.ask(from("a"))], [Forwarded; 2]);
+    assert_eq!((sim.metric("cache.not_kept.cause.policy"), sim.proxy.log.len()), (2, 0));
+}
+
+#[wasm_bindgen_test(unsupported = test)]
+fn a_denial_that_finds_only_live_allows_in_its_place_is_counted_and_warned_of_once() {
+    let mut sim = Sim::new(json!({"cache": {"entries": 16}}));
+    (0..500).for_each(|user| _ = sim.ask(from(user)));
+    sim.service_says(status(403));
+    assert_eq!([sim.ask(get("/a")), sim.ask(get("/b"))], [DENIED; 2]);
+    assert_eq!(sim.metric("cache.not_kept.cause.cache-full"), 2);
+    assert!(matches!(&sim.proxy.log[..], [line] if line.contains("raise cache.entries")));
+}

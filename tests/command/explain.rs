@@ -17,14 +17,14 @@ fn texera(arguments: &[&str]) -> Value {
 }
 
 #[test]
-fn it_tells_the_whole_way_to_the_fallback() {
-    let way = texera(&[STATISTICS, "-H", "Authorization: Bearer t"]);
-    assert_eq!(way["rule"], "statistics");
-    assert_eq!(way["tags"][0], json!({"name": "cuid", "value": "7"}));
-    assert_eq!(way["check"]["path"], "/api/auth/api/executions/1/stats/2?cuid=7");
+fn it_shows_each_step_up_to_the_fallback() {
+    let explanation = texera(&[STATISTICS, "-H", "Authorization: Bearer t"]);
+    assert_eq!(explanation["rule"], "statistics");
+    assert_eq!(explanation["tags"][0], json!({"name": "cuid", "value": "7"}));
+    assert_eq!(explanation["check"]["path"], "/api/auth/api/executions/1/stats/2?cuid=7");
     let key = ["authority texera.test", "token", "cacheAs unit", "tag cuid=7"];
-    assert_eq!(way["cacheKey"], json!(key));
-    let route = &way["destinations"][0];
+    assert_eq!(explanation["cacheKey"], json!(key));
+    let route = &explanation["destinations"][0];
     assert_eq!(route["target"], format!("http://{}:8085", testbed::pod_name(7)));
     assert_eq!(route["guard"], "allowed by targets.allow[0]");
 }
@@ -53,10 +53,10 @@ fn it_says_where_each_policy_value_came_from() {
 policies: {{a: {{timeout: 9s, allowFor: 1s}}, b: {{allowFor: 9s, denyFor: 0s}}}}
 rules: [{{name: r, policy: a}}]"
     );
-    let way = explain("-", &file, &["/", "--route-policy", "b"]);
+    let explanation = explain("-", &file, &["/", "--route-policy", "b"]);
     let line =
         |s: &Value| format!("{} {}", s["value"].as_str().unwrap(), s["from"].as_str().unwrap());
-    let lines: Vec<_> = way["policy"].as_array().unwrap().iter().map(line).collect();
+    let lines: Vec<_> = explanation["policy"].as_array().unwrap().iter().map(line).collect();
     let expected = [
         "500ms overrides",
         "1s policies.a (the rule's)",
@@ -133,7 +133,7 @@ fn a_forward_auth_check_is_shown_with_no_credential() {
         ["x-user: ann", "x-access-token: SECRET", "set-cookie: _oauth2_proxy=SECRET; Secure"];
     let answer = answer.map(|header| ["--answer", header]).concat();
 
-    let way = explain("-", FORWARD_AUTH, &[&request[..], &answer].concat());
+    let explanation = explain("-", FORWARD_AUTH, &[&request[..], &answer].concat());
 
     let sent = [
         ("cookie", "_oauth2_proxy=***"),
@@ -142,16 +142,16 @@ fn a_forward_auth_check_is_shown_with_no_credential() {
         ("x-forwarded-host", "app.test"),
         ("x-forwarded-uri", "/a?access-token=***&b=1"),
     ];
-    assert_eq!(way["check"]["path"], "/oauth2/auth");
+    assert_eq!(explanation["check"]["path"], "/oauth2/auth");
     assert_eq!(
-        way["check"]["headers"],
+        explanation["check"]["headers"],
         json!(sent.map(|(name, value)| json!({"name": name, "value": value})))
     );
-    let route = &way["destinations"][0];
+    let route = &explanation["destinations"][0];
     assert_eq!((&route["destination"], &route["target"]), (&json!("route"), &Value::Null));
     assert_eq!(route["requestChanges"], json!(["add x-user: ann", "add x-access-token: ***"]));
     assert_eq!(route["responseChanges"], json!(["add set-cookie: _oauth2_proxy=***"]));
-    assert!(!way.to_string().contains("SECRET"), "{way}");
+    assert!(!explanation.to_string().contains("SECRET"), "{explanation}");
 }
 
 #[test]
@@ -166,11 +166,11 @@ fn a_blocked_caller_or_unit_is_refused() {
 #[test]
 fn a_shadow_says_what_it_would_count() {
     let file = format!("{SMALLEST}mode: shadow");
-    let way = |answer| explain("-", &file, &["http://a.svc:8085/", "--answer", answer]);
-    let outcome = |answer| way(answer)["destinations"][0]["shadowOutcome"].take();
+    let explanation = |answer| explain("-", &file, &["http://a.svc:8085/", "--answer", answer]);
+    let outcome = |answer| explanation(answer)["destinations"][0]["shadowOutcome"].take();
 
-    assert_eq!(way("403")["mode"], "shadow");
-    assert_eq!(way("403")["shadowOutcome"], "denied");
+    assert_eq!(explanation("403")["mode"], "shadow");
+    assert_eq!(explanation("403")["shadowOutcome"], "denied");
     let outcomes = ["host: a.svc", "host: b.svc", "host: c.test"].map(outcome);
     assert_eq!(outcomes, ["agrees", "other-target", "target-not-allowed"]);
 }
@@ -184,9 +184,9 @@ fn a_tls_unit_gets_the_answer_of_a_route_that_has_no_tls() {
     let manifests = include_str!("../fixtures/gateway.yaml").replace("    - name: allowed", rule);
     let response = |scheme| {
         let answer = format!("host: {scheme}://a.svc.cluster.local");
-        let mut way =
+        let mut explanation =
             explain("-", &format!("{manifests}---\n{filter}"), &["/", "--answer", &answer]);
-        way["destinations"][0]["response"].take()
+        explanation["destinations"][0]["response"].take()
     };
 
     assert_eq!(response("http"), Value::Null);

@@ -142,6 +142,8 @@ async fn the_units_cluster_can_change_under_open_sockets_and_from_envoy_1_39_und
         clients.spawn(async move { while connection.try_send(&statistics(1, 1)).await.is_ok() {} });
     }
 
+    until("requests flow", async || stack.units[0].requests() > in_flight).await;
+
     for round in 1..=30 {
         stack.bootstrap.cluster("units")["connect_timeout"] = json!(format!("{}s", 50 + round));
         let mut clusters = stack.bootstrap.clusters().clone();

@@ -69,6 +69,18 @@ async fn the_smallest_configuration_replaces_ext_authz() {
 }
 
 #[tokio::test]
+async fn in_the_example_a_workflow_sockets_verdict_serves_its_users_statistics() {
+    let (stack, _pod) = start_texera().await;
+    let _socket = stack.socket(&workflow_socket(1, 1)).await;
+
+    stack.expect(&statistics(1, 1), ALLOWED).await;
+    assert_eq!(stack.service.checks(), 1);
+
+    stack.expect(&statistics(1, 2), DENIED).await;
+    stack.expect(&statistics(2, 1), DENIED).await;
+}
+
+#[tokio::test]
 async fn the_example_takes_every_request_to_a_recorded_uri_the_download_too() {
     let (stack, _pod) = start_texera().await;
     let uri = stack.service.ledger().uris[&1].clone();

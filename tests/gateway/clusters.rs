@@ -1,5 +1,7 @@
 //! Changes that replace the units' clusters, which can crash an Envoy before 1.39.
 
+use testbed::Socket;
+
 use crate::harness::{ForwardProxyClusters, Plan, Site, Traffic, chart, manual};
 
 const CONNECT_TIMEOUT: &str = r#"traffic.timeout.tcp.connectTimeout="1s""#;
@@ -50,6 +52,8 @@ async fn the_manuals_steps_change_them_while_they_are_idle_and_cost_no_request_o
     site.drained().await;
     site.merge_values("traffic: {timeout: {tcp: {connectTimeout: 1s}}}");
 
+    let mut on_the_old_cluster = Socket::open(site.http(), &site.workflow_socket()).await.unwrap();
+
     let mut seen = Vec::new();
     for commands in manual::blocks("envoy-gateway.md", "Changes that can crash a proxy", "sh") {
         let (clusters, traffic) =
@@ -63,4 +67,5 @@ async fn the_manuals_steps_change_them_while_they_are_idle_and_cost_no_request_o
         seen.push((changed, report.everyone.by_cu_router > 0));
     }
     assert_eq!(seen, [(false, true), (true, false), (false, true)]);
+    assert!(on_the_old_cluster.is_open().await);
 }

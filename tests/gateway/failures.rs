@@ -2,7 +2,7 @@
 
 use testbed::{Call, Socket};
 
-use crate::harness::{Plan, Site, chart, eventually, served_by_cu_router};
+use crate::harness::{Plan, Site, chart, eventually, manual, served_by_cu_router};
 
 const BAD_CONFIGURATION: &str = r#"config.defaults.allowFor="10""#;
 const POLICY: &str = "envoyextensionpolicy/cu-router";
@@ -110,7 +110,8 @@ async fn a_controller_that_restarts_without_the_registry_answers_500_until_it_pu
     site.settle().await;
     assert_units_are_down(&site, 500).await;
 
-    site.deploy(&["downloads.enabled=true", chart::TRIAL]).await;
+    site.shell(&manual::blocks("texera.md", "Move back", "sh")[0]).await.unwrap();
+    site.settle().await;
     assert!(!served_by_cu_router(&site.send(&site.statistics()).await.echo()));
 
     site.registry.restart().await;

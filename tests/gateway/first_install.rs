@@ -85,4 +85,10 @@ async fn an_upgrade_that_would_load_the_filter_for_the_first_time_is_checked_too
 
     let refused = upgrade.as_ref().is_err_and(|it| it.contains("start-v8.yaml"));
     assert_eq!(refused, version() != Version::V1_9, "{upgrade:?}");
+
+    // The manual's way out, which must not give the proxies the filter.
+    let hand_back = &manual::blocks("texera.md", "Move back", "sh")[0];
+    site.shell(&format!("{} --set proxies.check=false", hand_back.trim_end())).await.unwrap();
+    site.settle().await;
+    assert!(!served_by_cu_router(&site.send(&site.statistics()).await.echo()));
 }

@@ -80,9 +80,11 @@ impl Traffic {
 
         let mut report = std::mem::take(&mut *self.report.lock().unwrap());
         // Envoy before 1.39 can crash on this, but seldom does under so little traffic.
-        let by_cu_router = report.everyone.by_cu_router + report.trial.by_cu_router;
+        let all_by_ext_authz = [&report.everyone, &report.trial]
+            .iter()
+            .all(|it| it.by_cu_router == 0 && it.errors.is_empty());
         for cluster in self.clusters.disturbed(site).await {
-            let was_idle = cluster.contains("/cu-router/") && by_cu_router == 0;
+            let was_idle = cluster.contains("/cu-router/") && all_by_ext_authz;
             assert!(was_idle || version() == Version::V1_9, "{cluster} changed under requests");
         }
         for socket in &mut self.sockets {
