@@ -17,7 +17,7 @@ impl ForwardProxyClusters {
             let dump: Value = serde_json::from_str(&dump).unwrap();
             for entry in items(&dump["configs"]) {
                 let (cluster, updated) = (&entry["cluster"], text(&entry["last_updated"]));
-                if cluster["lb_policy"] == "CLUSTER_PROVIDED" {
+                if cluster["cluster_type"]["name"] == "envoy.clusters.dynamic_forward_proxy" {
                     found.insert([&proxy.name, text(&cluster["name"]), updated].map(String::from));
                 }
             }
