@@ -6,6 +6,10 @@ use serde_json::Value;
 
 use super::{Site, items, text};
 
+/// Envoy Gateway's versions agree on this, but not on the type's name or on `lb_policy`.
+const FORWARD_PROXY: &str =
+    "type.googleapis.com/envoy.extensions.clusters.dynamic_forward_proxy.v3.ClusterConfig";
+
 /// Each as its proxy, its name and the time of its last update.
 pub struct ForwardProxyClusters(BTreeSet<[String; 3]>);
 
@@ -17,7 +21,7 @@ impl ForwardProxyClusters {
             let dump: Value = serde_json::from_str(&dump).unwrap();
             for entry in items(&dump["configs"]) {
                 let (cluster, updated) = (&entry["cluster"], text(&entry["last_updated"]));
-                if cluster["cluster_type"]["name"] == "envoy.clusters.dynamic_forward_proxy" {
+                if cluster["cluster_type"]["typed_config"]["@type"] == FORWARD_PROXY {
                     found.insert([&proxy.name, text(&cluster["name"]), updated].map(String::from));
                 }
             }
