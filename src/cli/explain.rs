@@ -81,7 +81,7 @@ fn run(config: &Config, query: &Query, report: &mut Report) -> Result<Option<Res
                 route.response_changes = changes(&forward.response_edits, mask);
                 route.response_changes.extend(cookies.clone());
                 let going_to = destination::current_target(&config.targets, request);
-                let agrees = forward.target.is_none() || forward.target == going_to;
+                let agrees = destination::agrees(forward.target.as_ref(), going_to.as_ref());
                 if agrees { "agrees" } else { "other-target" }
             }
             Err(refusal) if route.destination.is_empty() => return Err(refusal),

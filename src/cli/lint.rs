@@ -1,7 +1,7 @@
 //! Warnings about rules and outbounds. Each is certain unless it says "may"; none claims to find every case.
 
 use super::reach;
-use crate::config::error::{ConfigError, Step};
+use crate::config::error::{ConfigError, PathStep};
 use crate::model::Config;
 use crate::model::outbound::Destination;
 use crate::model::pattern::{MatchTemplate, Pattern};
@@ -15,16 +15,16 @@ pub fn warnings(config: &Config, outbounds: &[String]) -> Vec<ConfigError> {
     for rule in &config.rules {
         let found = [never_matches, unchecked_address, unselected].map(|lint| lint(config, rule));
         for (problem, hint) in found.into_iter().chain([slow(rule, &mut regex_work)]).flatten() {
-            let path = vec![Step::Field("rules".into()), Step::Index(rule.index)];
+            let path = vec![PathStep::Field("rules".into()), PathStep::Index(rule.index)];
             warnings.push(ConfigError { path, problem, hint: hint.into() });
         }
     }
     for outbound in
         config.outbounds.iter().filter(|it| !reach::may_be_admitted(it, &config.targets))
     {
-        let index = outbounds.iter().position(|name| *name == outbound.name).map(Step::Index);
+        let index = outbounds.iter().position(|name| *name == outbound.name).map(PathStep::Index);
         warnings.push(ConfigError {
-            path: [Step::Field("outbounds".into())].into_iter().chain(index).collect(),
+            path: [PathStep::Field("outbounds".into())].into_iter().chain(index).collect(),
             problem: format!(
                 "targets.allow admits no address of outbound `{}`, so its requests would get 502",
                 outbound.name

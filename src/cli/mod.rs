@@ -5,7 +5,7 @@ mod reach;
 mod report;
 mod wiring;
 
-pub use crate::config::error::{ConfigError, Step};
+pub use crate::config::error::{ConfigError, PathStep};
 use crate::config::{self, spec};
 use crate::model::Config;
 pub use explain::Query;

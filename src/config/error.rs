@@ -8,13 +8,13 @@ pub type Result<T> = std::result::Result<T, ConfigError>;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct ConfigError {
-    pub path: Vec<Step>,
+    pub path: Vec<PathStep>,
     pub problem: String,
     pub hint: String,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Step {
+pub enum PathStep {
     Field(String),
     Index(usize),
 }
@@ -36,11 +36,11 @@ pub trait At: Sized {
 
 impl<T> At for Result<T> {
     fn at(self, field: &str) -> Self {
-        self.map_err(|error| error.under(Step::Field(field.into())))
+        self.map_err(|error| error.under(PathStep::Field(field.into())))
     }
 
     fn at_index(self, index: usize) -> Self {
-        self.map_err(|error| error.under(Step::Index(index)))
+        self.map_err(|error| error.under(PathStep::Index(index)))
     }
 }
 
@@ -64,7 +64,7 @@ pub fn at_most(count: usize, limit: usize) -> Result<()> {
 
 impl ConfigError {
     #[cold]
-    fn under(mut self, step: Step) -> Self {
+    fn under(mut self, step: PathStep) -> Self {
         self.path.insert(0, step);
         self
     }
@@ -95,8 +95,8 @@ impl ConfigError {
             None => (bare.into(), "give it once".into()),
         };
         let step = |segment: &Segment| match segment {
-            Segment::Seq { index } => Some(Step::Index(*index)),
-            Segment::Map { key } => Some(Step::Field(key.clone())),
+            Segment::Seq { index } => Some(PathStep::Index(*index)),
+            Segment::Map { key } => Some(PathStep::Field(key.clone())),
             _ => None,
         };
         Self { path: path.into_iter().flatten().filter_map(step).collect(), problem, hint }
@@ -108,9 +108,9 @@ impl fmt::Display for ConfigError {
         let mut line = String::new();
         for step in &self.path {
             match step {
-                Step::Field(field) if line.is_empty() => line += field,
-                Step::Field(field) => line += &format!(".{field}"),
-                Step::Index(index) => line += &format!("[{index}]"),
+                PathStep::Field(field) if line.is_empty() => line += field,
+                PathStep::Field(field) => line += &format!(".{field}"),
+                PathStep::Index(index) => line += &format!("[{index}]"),
             }
         }
         let colon = if line.is_empty() { "" } else { ": " };

@@ -108,3 +108,8 @@ pub fn current_target(targets: &Targets, request: &Request) -> Option<Target<'st
     let target = Target::parse(authority, if is_tls { 443 } else { 80 }).ok();
     Some(target.filter(|_| !authority.contains(&b'/'))?.or_scheme(|_| is_tls))
 }
+
+/// Whether the filter would leave a request going where it is. With no target, the route decides.
+pub fn agrees(target: Option<&Target>, going_to: Option<&Target>) -> bool {
+    target.is_none() || target == going_to
+}

@@ -8,6 +8,7 @@ use crate::http::headers::Edits;
 use crate::http::refusal::{Reason, Refusal};
 use crate::http::target::Target;
 use crate::model::{Config, Mode};
+use crate::pipeline::destination::agrees;
 use crate::pipeline::verdict::{Deny, EncodedVerdict, Verdict};
 
 pub enum Step {
@@ -113,7 +114,7 @@ fn record_unreachable(cx: &mut Context, id: StreamId, record: &Record) {
 
 fn record_in_shadow(cx: &mut Context, id: StreamId, record: &Record, step: &Step) {
     let outcome = match step {
-        Step::Forward(_) if record.target.is_none() || record.target == record.going_to => {
+        Step::Forward(_) if agrees(record.target.as_ref(), record.going_to.as_ref()) => {
             Outcome::Agrees
         }
         Step::Forward(_) => Outcome::OtherTarget,

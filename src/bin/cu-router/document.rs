@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use cu_router::cli::Step;
+use cu_router::cli::PathStep;
 use serde::de::value::SeqAccessDeserializer;
 use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::Value;
@@ -140,17 +140,18 @@ impl Node {
 
     /// The line of a field such as `spec.wasm[0].failOpen`.
     pub fn line_at(&self, field: &str) -> u64 {
-        let step = |it: &str| it.parse().map_or_else(|_| Step::Field(it.into()), Step::Index);
-        let path: Vec<Step> =
+        let step =
+            |it: &str| it.parse().map_or_else(|_| PathStep::Field(it.into()), PathStep::Index);
+        let path: Vec<PathStep> =
             field.split(['.', '[', ']']).filter(|it| !it.is_empty()).map(step).collect();
         self.line_of(&path)
     }
 
     /// The line of what `path` leads to, or of the last thing on the way that exists.
-    pub fn line_of(&self, path: &[Step]) -> u64 {
+    pub fn line_of(&self, path: &[PathStep]) -> u64 {
         let next = match path.first() {
-            Some(Step::Field(key)) => self.get(key),
-            Some(Step::Index(index)) => self.items().get(*index),
+            Some(PathStep::Field(key)) => self.get(key),
+            Some(PathStep::Index(index)) => self.items().get(*index),
             None => None,
         };
         next.map_or(self.line, |next| next.line_of(&path[1..]))
