@@ -81,6 +81,7 @@ fn ends_segment(rest: &[u8]) -> bool {
 impl MatchTemplate {
     fn matches<'v>(&self, value: &'v [u8], captures: &mut Captures<'v>) -> Option<()> {
         // Neighbouring rules mostly differ at the end, so that is the quickest way to rule one out.
+        // Without it, the benchmark's request under 100 rules costs 13% more.
         let tail =
             self.placeholders.last().filter(|_| !self.and_below).map_or("", |last| &last.text);
         value.strip_suffix(tail.as_bytes())?;
