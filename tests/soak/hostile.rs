@@ -19,8 +19,8 @@ const KNOWN: std::ops::Range<u32> = 100..500;
 const NEW: std::ops::Range<u32> = 500..700;
 const REVOKED: u32 = 99;
 /// `recheckEvery`, and the second that Envoy takes to close an HTTP/1.1 connection. The bound assumes
-/// that a check takes under a twentieth of it, and the slow service here takes over a second.
-const BOUND: Duration = Duration::from_secs(40 + 1);
+/// that a check takes under a twentieth of it, which the slow service here only just does.
+const BOUND: Duration = Duration::from_secs(30 + 1);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Flood {
@@ -47,7 +47,7 @@ async fn whatever_one_address_sends_the_others_are_served() {
 
 async fn endure(flood: Flood) -> String {
     let policy =
-        json!({"allowFor": "1s", "staleFor": "10m", "recheckEvery": "40s", "timeout": "30s"});
+        json!({"allowFor": "1s", "staleFor": "10m", "recheckEvery": "30s", "timeout": "30s"});
     let stack = crate::start(texera(policy), |launch| launch.workers(1)).await;
     let uri = stack.service.ledger().uris[&1].clone();
     stack.service.ledger().jupyter.insert(1, uri);
