@@ -66,20 +66,34 @@ fn values_that_would_weaken_or_miswire_the_gateway_are_refused() {
     }
 }
 
-/// `helm upgrade --reuse-values` renders so: the old chart's values stand in for the new one's.
-#[test]
-fn the_released_values_render_with_no_newer_default_behind_them() {
+/// `helm upgrade --reuse-values` renders so: the release's old values stand in for the chart's.
+fn render_reusing(old: &Value, values: &[&str]) -> String {
     let chart = tempfile::tempdir().unwrap();
     tool::run(
         Command::new("cp").args(["-R", "envoy/chart/."]).arg(chart.path()).current_dir(root()),
     );
-    std::fs::copy(root().join(RELEASED), chart.path().join("values.yaml")).unwrap();
+    std::fs::write(chart.path().join("values.yaml"), old.to_string()).unwrap();
 
     let mut helm = Command::new("helm");
-    let manifests =
-        tool::run(helm.args(["template", "cu-router", "-n", "texera"]).arg(chart.path()));
+    helm.args(["template", "cu-router", "-n", "texera"]).arg(chart.path());
+    tool::run(helm.args(values.iter().flat_map(|value| ["--set-json", value])))
+}
 
-    check(&manifests);
+#[test]
+fn a_default_that_was_set_to_null_stays_unset_when_the_values_are_reused() {
+    for name in ["traffic.dns", "traffic.timeout.http.requestTimeout", "config.defaults.allowFor"] {
+        let (mut old, unset) = (yaml("envoy/chart/values.yaml"), format!("{name}=null"));
+        let (parent, key) = name.rsplit_once('.').unwrap();
+        let parent = old.pointer_mut(&format!("/{}", parent.replace('.', "/"))).unwrap();
+        parent.as_object_mut().unwrap().remove(key).unwrap();
+
+        assert_eq!(render_reusing(&old, &[&unset]), render(&[&unset]), "{name}");
+    }
+}
+
+#[test]
+fn the_released_values_render_with_no_newer_default_behind_them() {
+    check(&render_reusing(&yaml(RELEASED), &[]));
     let config = &plugin(&[RELEASED, "downloads.enabled=true"])["config"];
     for (section, released) in [("rules", "/config/rules"), ("outbounds", "/config/outbounds")] {
         assert_eq!(Some(&config[section]), yaml(RELEASED).pointer(released));

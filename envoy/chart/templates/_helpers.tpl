@@ -94,6 +94,18 @@ maxVersion: "1.3"
 httproute/{{ .Release.Namespace }}/{{ .Release.Name }}-callout/rule/0
 {{- end }}
 
+{{- /*
+Takes a map, and removes its null values in place. Helm removes only those that hide a default, and under
+`--reuse-values` that default is already gone.
+*/}}
+{{- define "cu-router.dropNulls" -}}
+{{- range $key, $value := . }}
+{{- if kindIs "invalid" $value }}{{ $_ := unset $ $key }}
+{{- else if kindIs "map" $value }}{{ include "cu-router.dropNulls" $value }}
+{{- end }}
+{{- end }}
+{{- end }}
+
 {{- define "cu-router.config" -}}
 {{- if hasKey .Values.config "mode" }}
 {{- fail "the chart sets config.mode: for a shadow, set shadow.route to a route that ext_authz guards" }}
@@ -103,6 +115,7 @@ httproute/{{ .Release.Namespace }}/{{ .Release.Name }}-callout/rule/0
   "targets" (dict "header" (include "cu-router.targetHeader" .) "schemeHeader" (include "cu-router.schemeHeader" .))
 }}
 {{- $config := mergeOverwrite (deepCopy .Values.config) $wiring }}
+{{- include "cu-router.dropNulls" $config }}
 {{- if (.Values.shadow).route }}
 {{- $_ := set $config "mode" "shadow" }}
 {{- /* That route follows the Host, so the shadow must compare its target with that. */}}
