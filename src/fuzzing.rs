@@ -70,7 +70,10 @@ pub fn request(input: &[u8]) -> bool {
             assert!(edits.contains(&(Edit::Remove, name, b"")));
         }
         for (_, name, value) in edits {
-            assert!(!value.iter().any(u8::is_ascii_control));
+            // A rewrite copies what the client sent raw, where Envoy refuses control characters.
+            let copied: &[u8] =
+                if name == b":path" { request.path_and_query.as_bytes() } else { &[] };
+            assert!(value.iter().all(|byte| !byte.is_ascii_control() || copied.contains(byte)));
             let new_path = String::from_utf8_lossy(value.split(|byte| *byte == b'?').next()?);
             assert!(name != b":path" || path::normalize(&new_path).is_ok());
         }

@@ -33,7 +33,8 @@ fn mutate(samples: &[&[u8]], property: fn(&[u8]) -> bool) {
 
 #[wasm_bindgen_test(unsupported = test)]
 fn requests() {
-    let samples: [&[u8]; 3] = [
+    let samples: [&[u8]; 4] = [
+        b":path /old/7/\x17?zone=west&pad=\x0b",
         b":path /units/7/a.txt?cuid=7&access-token=t\nauthorization Bearer t",
         b":path /old/7/x?zone=west\nx_user_id 1",
         b":path /?a=1\n:authority cu-7.example.com:443",
