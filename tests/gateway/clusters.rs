@@ -56,14 +56,13 @@ async fn the_manuals_steps_change_them_while_they_are_idle_and_cost_no_request_o
 
     let mut seen = Vec::new();
     for commands in manual::blocks("envoy-gateway.md", "Changes that can crash a proxy", "sh") {
-        let (clusters, traffic) =
-            (ForwardProxyClusters::of(&site).await, Traffic::start(&site).await);
+        let traffic = Traffic::start(&site).await;
         site.shell(&commands).await.unwrap();
         let report = traffic.finish(&site).await;
 
         assert!(report.everyone.errors.is_empty() && report.trial.errors.is_empty(), "{report:?}");
         assert_eq!(report.dropped_sockets, 0);
-        let changed = !clusters.disturbed(&site).await.is_empty();
+        let changed = !report.disturbed_clusters.is_empty();
         seen.push((changed, report.everyone.by_cu_router > 0));
     }
     assert_eq!(seen, [(false, true), (true, false), (false, true)]);

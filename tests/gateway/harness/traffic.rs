@@ -1,6 +1,6 @@
 //! Requests and sockets that run on every proxy while a site is changed.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
@@ -27,6 +27,8 @@ pub struct Report {
     pub trial: Tally,
     /// Of the sockets that were open at the start: two on each proxy, one of them the trial's.
     pub dropped_sockets: usize,
+    /// The forward-proxy clusters that were replaced or removed meanwhile.
+    pub disturbed_clusters: BTreeSet<String>,
 }
 
 pub struct Traffic {
@@ -79,11 +81,12 @@ impl Traffic {
         assert_eq!(site.units[1].requests(), 0);
 
         let mut report = std::mem::take(&mut *self.report.lock().unwrap());
+        report.disturbed_clusters = self.clusters.disturbed(site).await;
         // Envoy before 1.39 can crash on this, but seldom does under so little traffic.
         let all_by_ext_authz = [&report.everyone, &report.trial]
             .iter()
             .all(|it| it.by_cu_router == 0 && it.errors.is_empty());
-        for cluster in self.clusters.disturbed(site).await {
+        for cluster in &report.disturbed_clusters {
             let was_idle = cluster.contains("/cu-router/") && all_by_ext_authz;
             assert!(was_idle || version() == Version::V1_9, "{cluster} changed under requests");
         }
