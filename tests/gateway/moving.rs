@@ -97,6 +97,6 @@ async fn a_direct_uninstall_hands_the_paths_back_and_on_1_9_costs_only_a_moment_
         let seen = traffic.finish(&site).await.everyone;
         eprintln!("{seen:?}");
         assert!(seen.errors.keys().all(|status| [403, 500, 503].contains(status)));
-        assert!(seen.by_cu_router > 0);
+        assert!(seen.by_cu_router > 0 && seen.by_ext_authz > 0);
     }
 }
